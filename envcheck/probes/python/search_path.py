@@ -161,6 +161,7 @@ def _literal(quoted: str) -> str:
 class Importer:
     def __init__(self, path: SearchPath, suffixes: tuple[str, ...], disk: Folders) -> None:
         self.suffixes = suffixes
+        self.standard = [entry for entry in path.entries if entry not in path.folders]  # the standard library's folders
         self._frozen = path.frozen
         self._endings = (*suffixes, ".py", ".pyc")
         self._folders: dict[str, dict[str, None]] = {}  # an index, since every egg adds a folder to search
