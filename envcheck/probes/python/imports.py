@@ -1,22 +1,28 @@
 """Follow the import statements that importing a package is sure to run: those at the left margin of its files.
 
 Whatever stands in a function, a ``try`` or a branch is indented, and so is not taken for a need. A close reading
-also enters the few kinds of block that always run.
+also enters the blocks that are sure to run with the installed versions.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 
 from ...model.record import Record
 from .. import files
 from .distributions import Distribution
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .evaluation import Modules
+    from .inventory import Inventory
+
 HEAD = 1 << 13  # imports come first
 _LONG_HEAD, _FIRST_HEADS = 1 << 15, 1 << 17  # of a close reading, and of the first files in one
 _FIRST = 30
+_FEW = 3  # files that show whether a module wants a package that is absent
 _STATEMENT = (
     rb"\n(?:(?:import |__import__\([\"'])([\w., ]+)|"
     rb"from ([\w.]+) import\b *(\([^)]*\)|[\w, *]*(?:\\\r?\n[\w, \t*]+)*))"
@@ -31,6 +37,15 @@ class Head(Record):
     path: str
     source: bytes
     bound: dict[str, str]  # the dotted name behind each name that it takes from them
+
+
+class _File(Record):
+    head: Head
+    targets: list[str]  # all the dotted names that it imports
+    own: list[str]  # those in its own package, each with the packages above it
+    foreign: list[str]
+    modules: list[str]  # those of ``foreign`` that must be modules
+    rewires: bool
 
 
 class Trace(Record):
@@ -59,35 +74,26 @@ def main_module(distribution: Distribution) -> str:
 
 
 class Tracer:
-    """Reads the packages in one folder of sys.path. ``versions`` and ``is_installed`` decide their guards."""
+    """Reads the packages in one folder of sys.path. ``python`` and the inventory decide their guards."""
 
     def __init__(
-        self,
-        folder: str,
-        suffixes: tuple[str, ...],
-        python: tuple[int, ...] = (),
-        versions: Mapping[str, str] | None = None,
-        is_installed: Callable[[str], bool] | None = None,
+        self, folder: str, suffixes: tuple[str, ...], python: tuple[int, ...] = (), inventory: Inventory | None = None
     ) -> None:
-        self._python = python
-        self._versions = versions or {}
-        self._is_installed = is_installed or self.has_entry
-        self._lazy: dict[tuple[str, int], dict[str, str]] = {}
-        self._guards: dict[str, set[bytes]] = {}  # of each package, the conditions that hold
+        self._python, self._inventory = python, inventory
         self._folder = folder
         self._endings = (*suffixes, ".py")
+        self._modules: Modules | None = None
+        self._lazy: dict[str, bool] = {}
+        self._origins: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
-        self._heads: dict[tuple[str, int, int], tuple[bytes, list[tuple[str, bool, str]]]] = {}
+        self._paths: dict[str, str] = {}
+        self._files: dict[tuple[str, bool], _File] = {}
         self._traces: dict[tuple[str, int, bool], Trace] = {}
 
     def trace(self, module: str, most: int, closely: bool = False) -> Trace:
         """Breadth first, through at most so many files."""
         if (module, most, closely) not in self._traces:
-            known = len(self._guards.setdefault(module.partition(".")[0], set()))
-            found = self._trace([module], most, closely)
-            if len(self._guards[module.partition(".")[0]]) > known:  # a guard is used before its file is read
-                found = self._trace([module], most, closely)
-            self._traces[module, most, closely] = found
+            self._traces[module, most, closely] = self.together([module], most, closely)
         return self._traces[module, most, closely]
 
     def whole(self, package: str, most: int) -> Trace | None:
@@ -100,102 +106,104 @@ class Tracer:
             modules += [f"{module}.{stem}" for stem in stems if stem.isidentifier() and not re.match(_ASIDE, stem)]
             if len(modules) > most:
                 return None
-        self._guards.setdefault(package.partition(".")[0], set())
-        return self._trace(modules, most, True)
+        return self.together(modules, most, True)
 
-    def _head(self, path: str, top: str, size: int) -> bytes:
-        """The start of a file, up to a blank line."""
-        source = b"\n" + (files.read_bytes(path, size) or b"") if path.endswith(".py") else b""
-        is_whole = len(source) <= size
-        if not is_whole:
-            source = source.rpartition(b"\n\n")[0] or source.rpartition(b"\n")[0]
-        if size == HEAD:
-            return source
-        from .branches import flattened, true_comparisons, true_guards  # a healthy environment gives no cause for them
-
-        if b"is_torch_available()" in source and self._is_installed("torch"):  # whoever defines it, it asks for that
-            self._guards[top].add(b"is_torch_available()")
-        if b"_available(" in source or b"find_spec(" in source:
-            self._guards[top].update(true_guards(source, self._is_installed))
-        if b"_greater_or_equal(" in source or b'_version(">=' in source or b"__version__) >=" in source:
-            self._guards[top].update(true_comparisons(source, self._versions))
-        if b"\n    import " not in source and b"\n    from " not in source:
-            return source
-        # The cut may have taken the handlers from the last ``try``.
-        start = len(source) if is_whole or b"\ntry:" not in source else source.rfind(b"\ntry:")
-        return flattened(source[:start], self._python, self._guards[top]) + source[start:]
-
-    def _read(self, name: str, path: str, size: int) -> tuple[bytes, list[tuple[str, bool, str]]]:
-        """A file's head and what it imports, which the readings of a package's parts share."""
-        top = name.partition(".")[0]
-        key = path, size, len(self._guards[top])
-        if key not in self._heads:
-            source = self._head(path, top, size)
-            package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
-            self._heads[key] = source, list(imported_names(source, package))
-        return self._heads[key]
-
-    def _origin(self, name: str) -> str:
-        """Where a lazy package takes one of its own names from; empty for any other name."""
-        package = name.rpartition(".")[0]
-        guards = self._guards[package.partition(".")[0]]
-        if (package, len(guards)) not in self._lazy:
-            path, origins = self.file_of(package), {}
-            source = files.read_bytes(path, _FIRST_HEADS) or b"" if path.endswith("__init__.py") else b""
-            if b"_LazyModule(" in source:
-                from .branches import served_lazily  # a healthy environment gives no cause for it
-
-                served = imported_names(served_lazily(source, self._python, guards), package)
-                origins = {f"{package}.{alias}": full for full, _, alias in served if full.startswith(package + ".")}
-            self._lazy[package, len(guards)] = origins
-        return self._lazy[package, len(guards)].get(name, "")
-
-    def _trace(self, starts: list[str], most: int, closely: bool) -> Trace:
+    def together(self, starts: list[str], most: int, closely: bool) -> Trace:
+        """The trace of several modules of one package, or of names in them."""
         top = starts[0].partition(".")[0]
-        paths: dict[str, str] = {}
-        takes: dict[str, list[str]] = {}
-        foreign: dict[str, str] = {}
-        modules: set[str] = set()
-        heads = []
-        rewires: tuple[bytes, ...] = ()
-        waiting, seen = list(starts), set(starts)
+        read: dict[str, _File] = {}
+        waiting = list(dict.fromkeys(starts))
+        seen = set(waiting)
         for name in waiting:
             path = self.file_of(name)
-            if not path:
-                origin = self._origin(name) if closely and "." in name else ""
-                while origin and origin not in seen:
-                    seen.add(origin)
-                    waiting.append(origin)
-                    origin = origin.rpartition(".")[0]
-                continue
-            if len(paths) >= most:
+            if path and len(read) >= most:
                 break
-            source, imported = self._read(
-                name, path, HEAD if not closely else _LONG_HEAD if len(paths) >= _FIRST else _FIRST_HEADS
-            )
-            paths[name], takes[name] = path, [target for target, _, _ in imported]
-            if b"sys." in source and _rewires(source, top):
-                rewires += (source,)
-            bound: dict[str, str] = {}
-            for target, is_module, alias in imported:
-                if target.partition(".")[0] != top:
-                    foreign.setdefault(target, path)
-                    if is_module:
-                        modules.add(target)
-                    bound[alias] = alias if is_module and alias == target.partition(".")[0] else target
-                    continue
-                bound.pop(alias, "")
-                while target and target not in seen:
+            if path:
+                read[name] = self._read(name, path, closely, len(read) < _FIRST)
+            for target in read[name].own if path else _with_parents(self._origin(name) if closely else ""):
+                if target not in seen:
                     seen.add(target)
                     waiting.append(target)
-                    target = target.rpartition(".")[0]
-            bound.pop("", "")
-            if bound:
-                heads.append(Head(path, source, bound))
+        last_first = list(read.values())[::-1]
+        foreign = {name: "" for file in read.values() for name in file.foreign}
+        foreign.update({name: file.head.path for file in last_first for name in file.foreign})
+        rewires = tuple([file.head.source for file in read.values() if file.rewires])
         if rewires:  # as setuptools puts its own copies on the path
             vendored = {name.partition(".")[0] for name in self._names(os.path.join(self._folder, top, "_vendor"))}
             foreign = {name: path for name, path in foreign.items() if name.partition(".")[0] not in vendored}
-        return Trace(set(paths.values()), foreign, rewires, modules, tuple(heads), closely, paths, takes)
+        paths = {name: file.head.path for name, file in read.items()}
+        modules = {name for file in last_first for name in file.modules}
+        heads = tuple([file.head for file in read.values() if file.head.bound])
+        takes = {name: file.targets for name, file in read.items()}
+        return Trace(set(paths.values()), foreign, rewires, modules, heads, closely, paths, takes)
+
+    def _read(self, name: str, path: str, closely: bool, is_early: bool) -> _File:
+        """The start of a file, up to a blank line, and what that imports. All readings of a package share it."""
+        if (path, closely) in self._files:
+            return self._files[path, closely]
+        size = HEAD if not closely else _FIRST_HEADS if is_early else _LONG_HEAD
+        source = b"\n" + (files.read_bytes(path, size) or b"") if path.endswith(".py") else b""
+        is_whole, tried = len(source) <= size, b""
+        if not is_whole:
+            source = source.rpartition(b"\n\n")[0] or source.rpartition(b"\n")[0]
+        top, package = name.partition(".")[0], name if path.endswith("__init__.py") else name.rpartition(".")[0]
+        if closely and (b"\nif " in source or b"\ntry:" in source or b"\nwith " in source):
+            from .branches import flattened  # a healthy environment gives no cause for them
+            from .evaluation import Module
+
+            source, tried = flattened(Module(self._evaluated(), name, package, source), is_whole)
+        bound: dict[str, str] = {}
+        file = _File(Head(path, source, bound), [], [], [], [], b"sys." in source and _rewires(source, top))
+        for text in filter(None, (tried, source)):
+            for target, is_module, alias in imported_names(text, package):
+                first = target.partition(".")[0]
+                if first == top:
+                    bound.pop(alias, "")
+                    file.own.extend(_with_parents(target) if is_module else (target,))
+                elif alias:
+                    bound[alias] = alias if is_module and alias == first else target
+                if text is source:
+                    file.targets.append(target)
+                    if first != top:
+                        file.foreign.append(target)
+                        file.modules.extend([target] if is_module else ())
+        self._files[path, closely] = file
+        return file
+
+    def _evaluated(self) -> Modules:
+        if not self._modules:
+            from .conditions import Conditions  # a healthy environment gives no cause for them
+            from .evaluation import Modules
+
+            conditions = Conditions(self._python, self._inventory)
+
+            def loads(module: str) -> bool:
+                tops = {name.partition(".")[0] for name in self.trace(module, _FEW).foreign}
+                return False not in map(conditions.finds, tops)
+
+            self._modules = Modules(conditions, self.file_of, loads)
+        return self._modules
+
+    def _origin(self, name: str) -> str:
+        """Where a lazy package takes one of its own names from; empty for any other name."""
+        package, _, last = name.rpartition(".")
+        if name not in self._origins:
+            self._origins[name] = ""
+            module = self._evaluated().get(package) if self._is_lazy(package) else None
+            if module:
+                from .branches import served_lazily  # a healthy environment gives no cause for it
+
+                served = imported_names(served_lazily(module, last), package)
+                origins = (full for full, _, alias in served if alias == last and full.startswith(package + "."))
+                self._origins[name] = next(origins, "")
+        return self._origins[name]
+
+    def _is_lazy(self, package: str) -> bool:
+        if package not in self._lazy:
+            path = self.file_of(package) if package else ""
+            source = files.read_bytes(path) or b"" if path.endswith("__init__.py") else b""
+            self._lazy[package] = b"LazyModule(" in source or b"LazyImportModule(" in source
+        return self._lazy[package]
 
     def has_entry(self, module: str) -> bool:
         """Whether a folder, or a file with any ending, has the module's name."""
@@ -204,6 +212,11 @@ class Tracer:
         return last in names or any(name.startswith(last + ".") and not name.endswith(".pyi") for name in names)
 
     def file_of(self, module: str) -> str:
+        if module not in self._paths:
+            self._paths[module] = self._find(module)
+        return self._paths[module]
+
+    def _find(self, module: str) -> str:
         *packages, last = module.split(".")
         folder = self._folder
         for package in packages:
@@ -233,6 +246,12 @@ class Tracer:
         return self._listings[folder]
 
 
+def _with_parents(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = name.rpartition(".")[0]
+
+
 def _rewires(source: bytes, top: str) -> bool:
     """Giving one of its own modules a second name does not count."""
     signs = (b"sys.path.insert", b"sys.path.append", b"sys.modules.setdefault", b"sys.modules.update", b"sys.meta_path")
@@ -248,7 +267,7 @@ def absolute(module: str, package: str) -> str:
     return ".".join(filter(None, (package.rsplit(".", level - 1)[0], module[level:]))) if level else module
 
 
-def _matches(pattern: bytes, source: bytes) -> Iterator[re.Match[bytes]]:
+def outside_docstrings(pattern: bytes, source: bytes) -> Iterator[re.Match[bytes]]:
     """Without an example in a docstring."""
     at = doubles = singles = 0
     for match in re.finditer(pattern, source):
@@ -261,7 +280,7 @@ def _matches(pattern: bytes, source: bytes) -> Iterator[re.Match[bytes]]:
 
 def imported_names(source: bytes, package: str) -> Iterator[tuple[str, bool, str]]:
     """Each dotted name that a file's statements import, whether it must be a module, and the name that it binds."""
-    for match in _matches(_STATEMENT, source):
+    for match in outside_docstrings(_STATEMENT, source):
         plain, module, names = match.groups()
         if plain:
             yield from ((name, True, alias.partition(".")[0]) for name, alias in _aliases(plain))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from ...matrix import bounds, history, imports
@@ -75,6 +76,7 @@ class Inventory:
         self._hints: dict[str, tuple[str, ...]] = {}
         self._built: dict[str, int] = {}
         self._owners: dict[str, str] = {}
+        self._standard: set[str] = set()
 
     def add(self, name: str, needs: Iterable[Need]) -> None:
         for need in needs:
@@ -103,13 +105,17 @@ class Inventory:
 
     def tracer(self, distribution: Distribution) -> Tracer:
         if distribution.folder not in self._tracers:
-            self._tracers[distribution.folder] = Tracer(
-                distribution.folder, self.importer.suffixes, numbers(self.python)[:2], self.versions, self.is_installed
-            )
+            python = numbers(self.python)
+            self._tracers[distribution.folder] = Tracer(distribution.folder, self.importer.suffixes, python, self)
         return self._tracers[distribution.folder]
 
-    def is_installed(self, module: str) -> bool:
-        return bool(self.importer.copies(module))
+    def is_standard(self, module: str) -> bool:
+        """Whether the standard library may have this top-level module. Those built in are known only of this Python."""
+        if not self._standard:
+            folders = (*self.importer.standard, os.path.dirname(os.__file__))
+            listed = {name.partition(".")[0] for folder in folders for name in files.list_dir(folder)}
+            self._standard = listed.union(sys.builtin_module_names, getattr(sys, "stdlib_module_names", ()))
+        return module in self._standard
 
     def owner(self, module: str) -> str:
         """The distribution with this top-level package or module; empty unless there is just one."""
@@ -118,6 +124,12 @@ class Inventory:
                 for top in entry.distribution.tops:
                     self._owners[top] = "" if top in self._owners else name
         return self._owners.get(module) or self._owners.get(module + ".py", "")
+
+    def provider(self, dotted: str) -> str:
+        """The installed distribution behind a dotted name, which may be a framework; empty where that is unclear."""
+        top = dotted.partition(".")[0]
+        name = (bounds.provider_of(dotted) or self.owner(top)) if self.importer.knows(top) else ""
+        return name if self.versions.get(name) else ""
 
     def exports(self, provider: str, module: str) -> Exports | None:
         """None unless the provider's own copy is the one that Python would import."""

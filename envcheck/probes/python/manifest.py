@@ -127,7 +127,7 @@ def implied(folder: str, top: str) -> Sizes:
 
 def _imports(path: str, package: str) -> Iterator[str]:
     """The dotted names that a file imports, also in the usual branch of a test that cannot be decided."""
-    from .branches import flattened  # only damage gives cause for it
+    from .branches import as_usual  # only damage gives cause for it
 
     source = b"\n" + (files.read_bytes(path) or b"") if path.endswith(".py") else b""
-    return (name for name, _, _ in imported_names(flattened(source, (), frozenset(), usual=True), package))
+    return (name for name, _, _ in imported_names(as_usual(source), package))

@@ -8,7 +8,7 @@ from typing import Iterator
 
 from ...model.version import numbers
 
-_OPERATORS = {ast.GtE: ">=", ast.Gt: ">", ast.LtE: "<=", ast.Lt: "<", ast.Eq: "==", ast.NotEq: "!="}
+OPERATORS = {ast.GtE: ">=", ast.Gt: ">", ast.LtE: "<=", ast.Lt: "<", ast.Eq: "==", ast.NotEq: "!="}
 _MIRRORED = str.maketrans("<>", "><")
 
 
@@ -53,7 +53,7 @@ def _clauses(test: ast.expr, values: dict[str, str]) -> Iterator[tuple[str, str]
     elif isinstance(test, ast.Compare):
         sides = [_value(side, values) for side in (test.left, *test.comparators)]
         for left, node, right in zip(sides, test.ops, sides[1:]):
-            operator = _OPERATORS.get(type(node))
+            operator = OPERATORS.get(type(node))
             if operator and left.isidentifier() and numbers(right):
                 yield left, operator + right
             elif operator and right.isidentifier() and numbers(left):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,7 +10,6 @@ from ...matrix import bounds, imports
 from ...model.package import MODULE, NAME, Need
 from ...model.specifier import satisfies, tightest
 from ...model.version import canonical, key, numbers
-from .. import files
 from ..frameworks import DISTRIBUTIONS
 from .imports import Trace
 from .inventory import MONTHS, THOROUGH, Entry, Inventory, month, no_module, offers
@@ -216,11 +214,10 @@ def _may_supply(module: str, entry: Entry, trace: Trace) -> bool:
 
 def _doubted_provider(name: str, entry: Entry, inventory: Inventory, always: bool = False) -> str:
     """The distribution behind a dotted name, unless it and the one that takes the name seem to be of one time."""
-    top = name.partition(".")[0]
-    provider = (bounds.provider_of(name) or inventory.owner(top)) if inventory.importer.knows(top) else ""
-    theirs = inventory.entries.get(provider)
-    if not theirs or not theirs.version:
+    provider = inventory.provider(name)
+    if not provider:
         return ""
+    theirs = inventory.entries[provider]
     if always or entry.is_old or theirs.is_old or bounds.covers(entry.distribution.name):
         return provider
     released = month(provider, theirs.version) if bounds.lists(provider) else 0
@@ -279,11 +276,7 @@ def _provider(module: str, entry: Entry, inventory: Inventory) -> tuple[str, str
     spellings = (usual, plain, "py" + plain, "python-" + plain, plain + "-python")
     for name in (inventory.canonical[spelt] for line, spelt in entry.requires if ";" not in line):
         if name in spellings or name + "-headless" == usual:
-            if not needs and module in _standard_library():
+            if not needs and inventory.is_standard(module):
                 break  # a backport that this Python does without
             return name, ",".join(filter(None, (needs, inventory.declared(entry, name))))
     return usual, needs
-
-
-def _standard_library() -> frozenset[str]:
-    return frozenset(name.partition(".")[0] for name in files.list_dir(os.path.dirname(os.__file__)))
