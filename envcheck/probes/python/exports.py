@@ -10,7 +10,7 @@ import re
 from typing import Iterator
 
 from .. import files
-from .imports import Tracer, absolute
+from .imports import Tracer, absolute, imported_names
 
 _MOST_STARS, _MOST_SPELT_OUT = 80, 5000  # files that are read for one module's ``import *``
 _LARGEST = 1 << 20
@@ -42,9 +42,32 @@ class Exports:
     def __init__(self, tracer: Tracer, top: str, spelt_out: bool, forwarded: str = "") -> None:
         self._tracer, self._top, self._spelt_out, self._forwarded = tracer, top, spelt_out, forwarded
         self._sources: dict[str, bytes | None] = {}
+        self._lacking: dict[tuple[str, bool], str] = {}
+        self._makers: dict[str, bool] = {}
+        self._with_getattr: dict[str, bool] = {}
+        self._loaded_sources: list[bytes] | None = None
 
     def lacks(self, dotted: str, is_module: bool) -> str:
         """The shortest beginning of the dotted name that is not there; empty where all of it may be."""
+        if (dotted, is_module) not in self._lacking:
+            self._lacking[dotted, is_module] = self._first_lacking(dotted, is_module)
+        return self._lacking[dotted, is_module]
+
+    def is_shadowed(self, dotted: str) -> bool:
+        """Whether a package on the way to this attribute gives its module's name to something else."""
+        parts = dotted.split(".")
+        for end in range(1, len(parts) - 1):
+            package, part = ".".join(parts[:end]), parts[end]
+            source, own = self._source(package) or b"", self._source(f"{package}.{part}") or b""
+            imported = imported_names(re.sub(rb"\n[ \t]+(?=from |import )", b"\n", b"\n" + source), package)
+            if any(alias == part and name != f"{package}.{part}" for name, _, alias in imported):
+                return True
+            defines = rb"(?m)^ *(?:(?:def|class) %s\b|%s =)" % (part.encode(), part.encode())
+            if re.search(defines, source + own if b"import *" in source else source):
+                return True
+        return False
+
+    def _first_lacking(self, dotted: str, is_module: bool) -> str:
         owner, parts = self._top, dotted.split(".")[1:]
         for at, part in enumerate(parts):
             name = f"{owner}.{part}"
@@ -70,7 +93,10 @@ class Exports:
     def may_only_make(self, dotted: str) -> bool:
         """Whether the name is in none of the module's sources, so that only code could make it, as the module loads."""
         module, _, name = dotted.rpartition(".")
-        is_plain = self.never_spells(dotted) and b"__getattr__" not in _HARMLESS.sub(b"", self._source(module) or b"")
+        if module not in self._with_getattr:
+            source = self._source(module) or b""
+            self._with_getattr[module] = b"__getattr__" in source and b"__getattr__" in _HARMLESS.sub(b"", source)
+        is_plain = not self._with_getattr[module] and self.never_spells(dotted)
         return is_plain and self._lacks_name(module, name, spelt_out=True) and not self._is_put_in(name)
 
     def _source(self, module: str) -> bytes | None:
@@ -83,7 +109,7 @@ class Exports:
     def _lacks_module(self, package: str, part: str) -> bool:
         if not self._tracer.file_of(package).endswith("__init__.py") or self._is_rewired(package):
             return False
-        source = self._source(package) or b""
+        source = (self._source(package) or b"").replace(b"sys.modules[__name__].__class__", b"")
         # A package may register modules for its plug-ins, as torch does for a vendor's device. None is private.
         registers = (
             b"sys.modules" in source
@@ -102,9 +128,11 @@ class Exports:
             for source in self._loaded()
         )
 
-    def _loaded(self) -> Iterator[bytes]:
-        paths = (path for path in self._tracer.trace(self._top, 400).files if path.endswith(".py"))
-        return filter(None, map(files.read_bytes, paths))
+    def _loaded(self) -> list[bytes]:
+        if self._loaded_sources is None:
+            paths = (path for path in self._tracer.trace(self._top, 400).files if path.endswith(".py"))
+            self._loaded_sources = list(filter(None, map(files.read_bytes, paths)))
+        return self._loaded_sources
 
     def _is_rewired(self, module: str) -> bool:
         """Whether the module, or a package above it, may serve modules from elsewhere."""
@@ -130,7 +158,7 @@ class Exports:
                 continue
             if each != module and self._tracer.has_entry(f"{each}.{name}"):  # a star takes the loaded modules too
                 return False
-            if _spells(source, word) if spelt_out else _spells(source, word, True) or _makes_names(source, each):
+            if _spells(source, word) if spelt_out else _may_bind(source, word) or self._makes_names(each, source):
                 return False
             package = each if self._tracer.file_of(each).endswith("__init__.py") else each.rpartition(".")[0]
             stars = {absolute(star, package) for star in _stars(source)}
@@ -148,6 +176,11 @@ class Exports:
         if _spells(stub, word, True):
             return False
         return not self._is_rewired(module) and (self._spelt_out or not self._serves(name))
+
+    def _makes_names(self, module: str, source: bytes) -> bool:
+        if module not in self._makers:
+            self._makers[module] = _makes_names(source, module)
+        return self._makers[module]
 
     def _is_retired(self, module: str, name: str) -> bool:
         """JAX keeps a removed name in a module's ``_deprecations``, with a message and None for its value."""
@@ -187,6 +220,14 @@ def _leaves_out(source: bytes, word: bytes) -> bool:
     at = source.find(b"__all__")
     listed = _ALL.match(source, at - 1) if at > 0 and source.find(b"__all__", at + 1) < 0 else None
     return bool(listed and not _spells(listed.group(1), word))
+
+
+def _may_bind(source: bytes, word: bytes) -> bool:
+    """What stands only inside a function or a class is none of the module's names."""
+    if not _spells(source, word, True):
+        return False
+    signs = (b"\ndef " + word, b"\nclass " + word, b"\n%s = " % word, b"global ", b"def __getattr__", b'"%s"' % word)
+    return any(sign in source for sign in signs) or _spells(_FUNCTION_OR_CLASS.sub(b"", source), word, True)
 
 
 def _is_named_after(name: str, module: str) -> bool:

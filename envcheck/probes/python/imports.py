@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ...model.record import Record
 from .. import files
@@ -57,6 +57,7 @@ class Trace(Record):
     is_close: bool = False  # something gave cause for a close reading
     paths: dict[str, str] = {}  # the file of each of its own modules
     takes: dict[str, list[str]] = {}  # the dotted names that each of those imports
+    before: tuple[Head, ...] = ()  # the files that were loaded on the way to it
 
 
 def main_module(distribution: Distribution) -> str:
@@ -108,19 +109,21 @@ class Tracer:
                 return None
         return self.together(modules, most, True)
 
-    def together(self, starts: list[str], most: int, closely: bool) -> Trace:
-        """The trace of several modules of one package, or of names in them."""
+    def together(self, starts: list[str], most: int, closely: bool, beyond: Container[str] = ()) -> Trace:
+        """The trace of several modules of one package, or of names in them, without the files in ``beyond``."""
         top = starts[0].partition(".")[0]
         read: dict[str, _File] = {}
         waiting = list(dict.fromkeys(starts))
         seen = set(waiting)
         for name in waiting:
             path = self.file_of(name)
+            if path in beyond:
+                continue
             if path and len(read) >= most:
                 break
             if path:
                 read[name] = self._read(name, path, closely, len(read) < _FIRST)
-            for target in read[name].own if path else _with_parents(self._origin(name) if closely else ""):
+            for target in read[name].own if path else with_parents(self._origin(name) if closely else ""):
                 if target not in seen:
                     seen.add(target)
                     waiting.append(target)
@@ -159,7 +162,7 @@ class Tracer:
                 first = target.partition(".")[0]
                 if first == top:
                     bound.pop(alias, "")
-                    file.own.extend(_with_parents(target) if is_module else (target,))
+                    file.own.extend(with_parents(target) if is_module else (target,))
                 elif alias:
                     bound[alias] = alias if is_module and alias == first else target
                 if text is source:
@@ -246,7 +249,7 @@ class Tracer:
         return self._listings[folder]
 
 
-def _with_parents(name: str) -> Iterator[str]:
+def with_parents(name: str) -> Iterator[str]:
     while name:
         yield name
         name = name.rpartition(".")[0]

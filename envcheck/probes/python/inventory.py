@@ -12,7 +12,7 @@ from ...matrix import packages as known
 from ...model.package import Need
 from ...model.record import Record
 from ...model.specifier import declared, satisfies
-from ...model.version import canonical, major, numbers
+from ...model.version import canonical, key, major, numbers, release
 from .. import files
 from ..frameworks import DISTRIBUTIONS
 from .distributions import Distribution, latest, metadata_fields
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
 _REQUIRES = re.compile(r"\nRequires-Dist: *(([\w.-]+).*)")
 _SURVEY = 100  # files read in all, of the packages that nothing speaks against
 _FEW = 8  # packages among which those are shared; of more, only the ones for deep learning get any
+_SEVERAL = 20  # packages that the user chose; of more, none is read closely for that alone
+_TOOLS = ("pip", "setuptools", "wheel")
 _PARTS = 20  # modules among which the main one is looked for
 _OFFERS = (b"def ", b"class ", b"Lazy", b"lazy")  # the signs of a file that has something of its own
-_SMALL_PART = 4  # files; a module that loads no more may be a corner, even of a small package
+SMALL_PART = 4  # files; a module that loads no more may be a corner, even of a small package
 _CLOSELY = 800  # files read in all, of the packages that are at odds with a library under them
 MONTHS = 6  # by which a provider may be newer than its user without a look; older ones get twice as many
+_SOON = 2  # likewise for a pinned package that the user chose
 THOROUGH = 400  # files read of one package that something does
 _CAUSES = _FAULTY, _DOUBTED, _CHOSEN, _BROUGHT = range(4)
 
@@ -71,6 +74,7 @@ class Inventory:
         self.faulty: set[str] = set()  # the distributions that a table or a file says cannot import
         self.certain: dict[str, list[str]] = {}  # of each, the missing names that the table is sure of
         self.statements: dict[str, dict[str, None]] = {}  # of each, the imports of its parts that are in doubt
+        self.looked_up: dict[tuple[str, bool], list[str]] = {}  # by file, and by whether it was read closely
         self._tracers: dict[str, Tracer] = {}
         self._exports: dict[str, Exports | None] = {}
         self._hints: dict[str, tuple[str, ...]] = {}
@@ -93,6 +97,14 @@ class Inventory:
             builder = entry.distribution.builder()
             self._built[name] = month(history.builder(builder[0]), builder[1]) if builder else 0
         return self._built[name]
+
+    def month(self, entry: Entry) -> int:
+        return month(entry.distribution.name, entry.version) or self.built(entry)
+
+    def under(self, entry: Entry) -> list[Entry]:
+        """The installed distributions that it requires."""
+        names = (self.canonical[spelt] for _, spelt in entry.requires)
+        return [self.entries[name] for name in names if name in self.entries]
 
     def age_hint(self, distribution: Distribution) -> tuple[str, ...]:
         from .age import hint  # only a fault gives cause for it
@@ -167,7 +179,7 @@ class Inventory:
         parts = {part: tracer.trace(part, THOROUGH).files for part in modules}
         largest = max(parts, key=lambda part: len(parts[part]), default="")
         size = len(parts.get(largest, ()))
-        return largest if size > _SMALL_PART and 3 * size > 2 * len(set().union(*parts.values())) else ""
+        return largest if size > SMALL_PART and 3 * size > 2 * len(set().union(*parts.values())) else ""
 
     def read(self, relative: str) -> str | None:
         """A file of the copy that Python would import, by its path below site-packages."""
@@ -199,7 +211,7 @@ def _entry(distribution: Distribution, read_fields: Callable[[str], str]) -> Ent
 def traces(inventory: Inventory) -> Iterator[tuple[Entry, Trace]]:
     """A package with a fault, or that is at odds with a library under it, is read closely.
 
-    So is one of another time that such a package imports, or that the user chose and that imports a far later one.
+    So is one that the user chose, if it imports a far later one, or is one of few beside a library that is behind.
     Of other old ones, the first file is read if it names a module that is gone.
     """
     causes = _causes(inventory)
@@ -210,22 +222,59 @@ def traces(inventory: Inventory) -> Iterator[tuple[Entry, Trace]]:
     doubted.sort(
         key=lambda entry: (entry.distribution.name in inventory.required, bounds.covers(entry.distribution.name))
     )
+    unsettled = [entry for entry in _unsettled(inventory) if causes.get(entry.distribution.name, _CHOSEN) >= _CHOSEN]
+    doubted += unsettled
+    chosen = [entry for entry in chosen if entry not in unsettled] if unsettled else chosen
     read.update(_survey(chosen, inventory))
     doubted += [entry for entry in chosen if _imports_a_later_one(entry, read, inventory)]
-    seen = {entry.distribution.name for entry in (*faulty, *doubted)}
-    doubted += _in_between(read.values(), seen, inventory)
     left = _CLOSELY
     for entry in doubted:
         if left > 0:
             trace = read[entry.distribution.name] = inventory.trace(entry.distribution, min(left, THOROUGH), True)
             left -= len(trace.files)
-            doubted += _in_between([trace], seen, inventory)
     yield from ((inventory.entries[name], trace) for name, trace in read.items())
     gone = [module.encode() for module in imports.retired(inventory.python) if not inventory.importer.knows(module)]
     gone += [name.encode() for _, name, _ in imports.dropped() if not inventory.importer.knows(name)]
     for entry in (*doubted, *chosen, *brought) if gone else ():
         if entry.distribution.name not in read and _names_any(entry.distribution, gone):
             yield entry, inventory.trace(entry.distribution, 1)
+
+
+def _unsettled(inventory: Inventory) -> Iterator[Entry]:
+    """The packages that the user chose, unless they are many or all is up to date; and a framework's, on a pre-release.
+
+    The table misses guarded imports, so a covered one counts too if it is pinned beside something of another time.
+    """
+    leaves = [entry for name, entry in inventory.entries.items() if name not in inventory.required]
+    if len(leaves) > _SEVERAL:
+        return
+    leaves = [entry for entry in leaves if entry.distribution.name not in _TOOLS and is_library(entry)]
+    uncovered = [entry for entry in leaves if not bounds.covers(entry.distribution.name)]
+    yield from uncovered if uncovered and _is_behind(inventory) else ()
+    for entry in leaves:
+        name = entry.distribution.name
+        if entry not in uncovered and not history.is_newest(name, entry.version, inventory.python):
+            own, listed = (
+                inventory.month(entry),
+                (e for e in inventory.under(entry) if bounds.lists(e.distribution.name)),
+            )
+            is_overtaken = any(inventory.month(each) - own > _SOON for each in listed)
+            is_apart = any(abs(inventory.month(each) - own) > MONTHS for each in leaves)
+            yield from [entry] if (is_overtaken or is_apart) and not _is_companion(entry) else []
+    for framework in (inventory.entries[name] for name in DISTRIBUTIONS if name in inventory.entries):
+        yield from (each for each in inventory.under(framework) if has_a_pre_release(each, inventory))
+
+
+def has_a_pre_release(entry: Entry, inventory: Inventory) -> bool:
+    """Whether a library that it requires is one. An installer takes those only when told to."""
+    early = (each for each in inventory.under(entry) if not each.version.replace(".", "").isdigit())
+    return any(key(each.version) < key(release(each.version)) and is_library(each) for each in early)
+
+
+def _is_behind(inventory: Inventory) -> bool:
+    """Whether a pin or time keeps a library of the table from its newest release."""
+    listed = ((name, version) for name, version in inventory.versions.items() if bounds.lists(name))
+    return any(not history.is_newest(*each, inventory.python) for each in listed if each[0] not in _TOOLS)
 
 
 def _survey(chosen: list[Entry], inventory: Inventory) -> Iterator[tuple[str, Trace]]:
@@ -252,24 +301,10 @@ def _imports_a_later_one(entry: Entry, read: dict[str, Trace], inventory: Invent
     name = entry.distribution.name
     if name not in read or bounds.covers(name):
         return False
-    if len(read[name].files) <= _SMALL_PART and any(map(bounds.provider_of, read[name].foreign)):
+    if len(read[name].files) <= SMALL_PART and any(map(bounds.provider_of, read[name].foreign)):
         return True  # it costs little, and a wheel that the installer built from source hides its age
-    required = (inventory.entries.get(inventory.canonical[spelt]) for _, spelt in entry.requires)
-    under = (*_providers(read[name], inventory), *filter(None, required))
-    months = (month(each.distribution.name, each.version) or inventory.built(each) for each in under)
+    months = map(inventory.month, (*_providers(read[name], inventory), *inventory.under(entry)))
     return any(theirs - inventory.built(entry) > 2 * MONTHS for theirs in months)
-
-
-def _in_between(importers: Iterable[Trace], seen: set[str], inventory: Inventory) -> list[Entry]:
-    """The packages that these import, that no table covers, and that are at odds with a library under them."""
-    found = []
-    for entry in (entry for trace in importers for entry in _providers(trace, inventory)):
-        name = entry.distribution.name
-        if name not in seen and _is_library(entry) and not bounds.covers(name):
-            seen.add(name)
-            is_skewed = not bounds.lists(name) and _is_of_another_time(entry, inventory)
-            found += [entry] if is_skewed or any(_overridden(entry, inventory)) else []
-    return found
 
 
 def _names_any(distribution: Distribution, modules: list[bytes]) -> bool:
@@ -295,30 +330,30 @@ def _is_for_deep_learning(entry: Entry) -> bool:
 def _causes(inventory: Inventory) -> dict[str, int]:
     """Why each package is read, of those that are."""
     absent = {spelt for spelt, name in inventory.canonical.items() if name not in inventory.entries}
-    libraries = {name: entry for name, entry in inventory.entries.items() if _is_library(entry)}
+    libraries = {name: entry for name, entry in inventory.entries.items() if is_library(entry)}
     causes: dict[str, int] = {}
-    overridden: set[str] = set()
+    forced: set[str] = set()
     for name, entry in libraries.items():
         is_leaf = name not in inventory.required
         if name in inventory.faulty or any(spelt in absent and ";" not in line for line, spelt in entry.requires):
             causes[name] = _FAULTY
         elif bounds.covers(name):
             on_framework = _stands_on_a_framework(entry)
-            overridden.update(_overridden(entry, inventory) if on_framework or is_leaf else ())
+            forced.update(overridden(entry, inventory) if on_framework or is_leaf else ())
             if (on_framework or is_leaf) and not _is_companion(entry) and _is_out_of_step(entry, inventory):
                 is_pinned = not history.is_newest(name, entry.version, inventory.python)
                 causes[name] = _DOUBTED if is_pinned or _has_a_provider_held_back(entry, inventory) else _CHOSEN
             elif entry.is_old and on_framework:
                 causes[name] = _BROUGHT
         elif is_leaf or any(spelt == "setuptools" for _, spelt in entry.requires):
-            overridden.update(_overridden(entry, inventory))
+            forced.update(overridden(entry, inventory))
             causes[name] = _DOUBTED if _is_of_another_time(entry, inventory) else _CHOSEN
         elif _stands_on_a_framework(entry) and _is_of_another_time(entry, inventory):
             causes[name] = _DOUBTED
         elif entry.is_old or (entry.distribution.compiled and entry.distribution.was_built_here()):
             causes[name] = _BROUGHT  # what the installer has just built may be far older than its metadata
-    for name, entry in libraries.items() if overridden else ():  # what forced one bound has seldom spared the others
-        if causes.get(name) != _FAULTY and not overridden.isdisjoint(_overridden(entry, inventory)):
+    for name, entry in libraries.items() if forced else ():  # what forced one bound has seldom spared the others
+        if causes.get(name) != _FAULTY and not forced.isdisjoint(overridden(entry, inventory)):
             causes[name] = _DOUBTED
     return causes
 
@@ -352,7 +387,7 @@ def _under(entry: Entry, inventory: Inventory) -> set[str]:
     return {inventory.canonical[spelt] for _, spelt in entry.requires}.union(imports.under(entry.distribution.name))
 
 
-def _is_library(entry: Entry) -> bool:
+def is_library(entry: Entry) -> bool:
     name = entry.distribution.name
     return bool(entry.distribution.tops) and name not in DISTRIBUTIONS and name != "pip" and not known.is_vendor(name)
 
@@ -362,7 +397,7 @@ def _is_companion(entry: Entry) -> bool:
     return any(spelt in DISTRIBUTIONS and "==" in line for line, spelt in entry.requires)
 
 
-def _overridden(entry: Entry, inventory: Inventory) -> Iterator[str]:
+def overridden(entry: Entry, inventory: Inventory) -> Iterator[str]:
     """The packages that are outside the range that it declares. Where others require it, only those of the table."""
     is_leaf = entry.distribution.name not in inventory.required
     for line, spelt in entry.requires:

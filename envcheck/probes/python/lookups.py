@@ -28,9 +28,11 @@ def looked_up(source: bytes, bound: Mapping[str, str], annotations: bool) -> Ite
         return
     annotations = annotations and b"__future__ import annotations" not in source
     evaluated = b"\n".join(_evaluated(_TEXT.sub(b'""', source), annotations))
-    for alias, parts in dict.fromkeys(_DOTTED.findall(evaluated)):
+    found = dict.fromkeys(_DOTTED.findall(evaluated))
+    kept = {alias for alias in aliases.keys() & {alias for alias, _ in found} if not _is_rebound(source, alias)}
+    for alias, parts in found:
         name = aliases.get(alias)
-        for part in parts.split(b".") if name and not _is_rebound(source, alias) else ():
+        for part in parts.split(b".") if alias in kept else ():
             if any(sign % part in source for sign in (b".%s =", b'"%s"', b"'%s'")):
                 break
             name = f"{name}.{part.decode()}"

@@ -1,14 +1,84 @@
-"""Weigh a fault in a package that is used through its modules: how many of them does it stop?"""
+"""Read the parts of a package that its ordinary use loads and its ``__init__.py`` does not, and weigh their faults."""
 
 from __future__ import annotations
 
 from typing import Iterable, Iterator
 
-from ...model.package import Need
+from ...matrix import bounds, imports
+from ...model.package import MODULE, Need
+from . import usage
 from .imports import Trace
+from .inventory import SMALL_PART, THOROUGH, Entry, Inventory, offers
+from .unmet import absent_tops, unmet_imports
+from .usage import Statement
+
+_LEADING = 2  # the statements of a README that stand for the package, whatever follows
 
 
-def widespread(needs: Iterable[Need], whole: Trace, share: float) -> Iterator[Need]:
+def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Trace]:
+    """Add the needs of the parts of a package that was read closely, and give the traces of the ordinary ones."""
+    name, main = entry.distribution.name, inventory.imported_module(entry.distribution)
+    named = imports.parts(name, entry.version, inventory.versions) or [inventory.main_part(entry.distribution)]
+    doubted = (Statement(statement.split()[1]) for statement in inventory.statements.get(name, ()))
+    spelt = {statement.split()[1]: statement for statement in inventory.statements.get(name, ())}
+    for part in dict.fromkeys((*doubted, *map(Statement, named))):
+        if main and part.module.startswith(main + "."):
+            loaded = inventory.tracer(entry.distribution).trace(part.module, THOROUGH, closely=True)
+            add_faults(entry, faults(entry, loaded, inventory), spelt.get(part.module, str(part)), inventory)
+            yield loaded
+    if name not in inventory.required:
+        yield from _read_examples(entry, trace, inventory)
+        if name not in inventory.needs:
+            inventory.add(name, _unmet_in_many(entry, trace, inventory))
+
+
+def faults(entry: Entry, trace: Trace, inventory: Inventory) -> list[Need]:
+    """The sure ones. A part may want a package that only its users install, and that is none."""
+    needs = unmet_imports(entry, trace, inventory)
+    dropped = {module for module, _, _ in imports.dropped()}
+    return [need for need in needs if need.confirmed and (need.kind != MODULE or need.name in dropped)]
+
+
+def add_faults(entry: Entry, needs: Iterable[Need], statement: str, inventory: Inventory) -> None:
+    name = entry.distribution.name
+    told = {need.name for need in inventory.needs.get(name, ()) if need.ordinary and need.confirmed}
+    inventory.add(name, [need._replace(entry=statement) for need in needs if need.name not in told])
+
+
+def _read_examples(entry: Entry, own: Trace, inventory: Inventory) -> Iterator[Trace]:
+    """A fault is ordinary if it stops one of the first examples, or a third of them. Without any, its command counts.
+
+    An example that wants an absent package is for other users.
+    """
+    distribution, tracer = entry.distribution, inventory.tracer(entry.distribution)
+    shown = usage.examples(distribution, lambda module: bool(tracer.file_of(module)))
+    statements = shown or (usage.command(distribution) if len(own.files) <= SMALL_PART else [])
+    expected = {*absent_tops(own, inventory), *(module for module, _, _ in imports.dropped())}
+    usable: dict[Statement, Trace] = {}
+    seen = set(own.files)
+    for statement in statements:
+        if len(seen - own.files) < THOROUGH:
+            trace = tracer.together(statement.loaded(), THOROUGH, True)
+            seen.update(trace.files)
+            usable.update({statement: trace} if expected.issuperset(absent_tops(trace, inventory)) else {})
+    found = {each: faults(entry, trace, inventory) for each, trace in usable.items() if not trace.files <= own.files}
+    is_common = 3 * sum(map(bool, found.values())) >= len(statements)
+    for statement, needs in found.items():
+        is_ordinary = is_common or statement in statements[:_LEADING]
+        add_faults(entry, [need._replace(ordinary=is_ordinary) for need in needs], str(statement), inventory)
+        yield from [usable[statement]] if statement in statements[:_LEADING] else []
+
+
+def _unmet_in_many(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
+    """Of a package that no table covers and whose own import loads little, the needs that stop many of its modules."""
+    main = "" if bounds.covers(entry.distribution.name) else inventory.imported_module(entry.distribution)
+    whole = inventory.tracer(entry.distribution).whole(main, THOROUGH) if main else None
+    if whole and 2 * len(trace.files) < len(whole.files):
+        share = 1 / 2 if any(map(offers, trace.files)) else 1 / 3
+        yield from _widespread(faults(entry, whole, inventory), whole, share)
+
+
+def _widespread(needs: Iterable[Need], whole: Trace, share: float) -> Iterator[Need]:
     """The needs of a provider without which that share of the modules fails, each with the uppermost such import."""
     users: dict[str, set[str]] = {}
     for module, targets in whole.takes.items():

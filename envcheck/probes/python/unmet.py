@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from ...matrix import bounds, imports
@@ -11,15 +11,14 @@ from ...model.package import MODULE, NAME, Need
 from ...model.specifier import satisfies, tightest
 from ...model.version import canonical, key, numbers
 from ..frameworks import DISTRIBUTIONS
-from .imports import Trace
-from .inventory import MONTHS, THOROUGH, Entry, Inventory, month, no_module, offers
+from .imports import Head, Trace
+from .inventory import MONTHS, Entry, Inventory, month, no_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .exports import Exports
 
 _RECORD = 1 << 22
-_MOST_PARTS = 8
 _WHOLE = 1500  # files read of a package that lacks a module which it is known to use
 
 
@@ -38,15 +37,14 @@ def add_unmet(
         inventory.add(name, _absent_modules(entry, guarded, inventory))
     for name, trace in read.items():
         entry = inventory.entries[name]
-        inventory.add(name, _unmet_imports(entry, trace, inventory))
+        inventory.add(name, unmet_imports(entry, trace, inventory))
         inventory.add(name, _unmet_in_frameworks(trace, inventory))
-        for part in (*_parts(entry, inventory), *_used_parts(entry, read, inventory)) if trace.is_close else ():
-            inventory.statements.setdefault(name, {})["import " + part] = None
-    for name, statements in inventory.statements.items():
-        inventory.add(name, _unmet_in_parts(inventory.entries[name], statements, inventory))
-    for name, trace in read.items():
-        if trace.is_close and name not in inventory.required and name not in inventory.needs:
-            inventory.add(name, _unmet_in_many(inventory.entries[name], trace, inventory))
+    close = {name: trace for name, trace in read.items() if trace.is_close}
+    if close or inventory.statements:
+        from .chain import read_further  # a healthy environment gives no cause for it
+
+        unread = (name for name in inventory.statements if name not in close)
+        read_further(inventory, {**close, **{name: Trace(set(), {}) for name in unread}})
 
 
 def _undeclared_modules(entry: Entry, absent: list[str], inventory: Inventory) -> Iterator[Need]:
@@ -74,46 +72,10 @@ def _unmet_in_frameworks(trace: Trace, inventory: Inventory) -> Iterator[Need]:
                 told.add(need.name)
 
 
-def _used_parts(entry: Entry, read: dict[str, Trace], inventory: Inventory) -> list[str]:
-    """Its modules that the import of another package loads, and its own does not."""
-    name, start = entry.distribution.name, inventory.imported_module(entry.distribution) + "."
-    taken = {module for other, trace in read.items() if other != name for module in trace.foreign}
-    further = (module for module in sorted(taken) if module.startswith(start) and module not in read[name].paths)
-    return list(islice(filter(inventory.tracer(entry.distribution).file_of, further), _MOST_PARTS))
-
-
-def _unmet_in_many(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
-    """Of a package that no table covers and whose own import loads little, the needs that stop many of its modules."""
-    main = "" if bounds.covers(entry.distribution.name) else inventory.imported_module(entry.distribution)
-    whole = inventory.tracer(entry.distribution).whole(main, THOROUGH) if main else None
-    if whole and 2 * len(trace.files) < len(whole.files):
-        from .parts import widespread  # a healthy environment gives no cause for it
-
-        needs = (need for need in _unmet_imports(entry, whole, inventory) if need.confirmed and _is_no_option(need))
-        yield from widespread(needs, whole, 1 / 2 if any(map(offers, trace.files)) else 1 / 3)
-
-
-def _is_no_option(need: Need) -> bool:
-    """A part may want a package that only its users install."""
-    return need.kind != MODULE or any(need.name == module for module, _, _ in imports.dropped())
-
-
-def _parts(entry: Entry, inventory: Inventory) -> Iterable[str]:
-    """The modules that its ordinary use loads, beyond what its ``__init__.py`` does."""
-    named = imports.parts(entry.distribution.name, entry.version, inventory.versions)
-    return named or filter(None, [inventory.main_part(entry.distribution)])
-
-
-def _unmet_in_parts(entry: Entry, statements: Iterable[str], inventory: Inventory) -> Iterator[Need]:
-    """The names that a statement such as ``import statsmodels.api`` misses, beyond those of the package itself."""
-    main = inventory.imported_module(entry.distribution)
-    for statement in statements:
-        module = statement.split()[1]
-        if main and module.startswith(main + "."):
-            trace = inventory.tracer(entry.distribution).trace(module, THOROUGH, closely=True)
-            told = {need.name for need in inventory.needs.get(entry.distribution.name, ())}
-            needs = filter(_is_no_option, _unmet_imports(entry, trace, inventory))
-            yield from (need._replace(entry=statement) for need in needs if need.confirmed and need.name not in told)
+def absent_tops(trace: Trace, inventory: Inventory) -> list[str]:
+    """The top-level modules that it imports and that are nowhere."""
+    tops = dict.fromkeys(name.partition(".")[0] for name in trace.foreign)
+    return [top for top in tops if not inventory.importer.knows(top) and not inventory.is_standard(top)]
 
 
 def _absent_modules(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
@@ -123,7 +85,12 @@ def _absent_modules(entry: Entry, trace: Trace, inventory: Inventory) -> Iterato
     for module, path in tops.items():
         if not inventory.importer.knows(module):
             provider, needs = _provider(module, entry, inventory)
-            if provider and not (provider in inventory.versions and satisfies(inventory.versions[provider], needs)):
+            if not provider and trace.is_close and _is_surely_absent(module, trace, inventory):
+                provider = imports.distribution_of(module)
+                yield Need(
+                    MODULE, "" if provider in inventory.versions else provider, "", module, path, no_module(module)
+                )
+            elif provider and not (provider in inventory.versions and satisfies(inventory.versions[provider], needs)):
                 names = [name for name in trace.foreign if name.startswith(module + ".")]
                 ranges = [needs, *(change.needs for name in names for change in bounds.changes(name))]
                 ranges += [imports.provider(name, inventory.python)[1] for name in names]
@@ -133,7 +100,12 @@ def _absent_modules(entry: Entry, trace: Trace, inventory: Inventory) -> Iterato
                 yield Need(MODULE, provider, specifier, module, path, no_module(module), confirmed=is_sure)
 
 
-def _unmet_imports(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
+def _is_surely_absent(module: str, trace: Trace, inventory: Inventory) -> bool:
+    """For a module that no table knows. A private one may be in a compiled file, or in the interpreter."""
+    return module[:1].isalpha() and not trace.rewires and not inventory.is_standard(module)
+
+
+def unmet_imports(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
     yield from _absent_modules(entry, trace, inventory)
     yield from _absent_names(entry, trace, inventory)
     if trace.is_close and numbers(inventory.python):
@@ -164,6 +136,8 @@ def _absent_names(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[
         if change and not lacking and name not in trace.modules and not _says_so_of_a_name(change, version):
             continue
         if (lacking or name) in told or not (lacking or change) or _is_patched_in(lacking or name, trace):
+            continue
+        if lacking and exports and name not in trace.foreign and exports.is_shadowed(lacking):
             continue
         told.add(lacking or name)
         if _is_patched_by_another(lacking or name, trace, inventory):
@@ -228,14 +202,21 @@ def _attributes(entry: Entry, trace: Trace, inventory: Inventory) -> dict[str, s
     """The names that it looks up in a module and does not import, each with the first file that does."""
     found: dict[str, str] = {}
     for head in trace.heads:
-        bound = {alias: name for alias, name in head.bound.items() if _doubted_provider(name, entry, inventory)}
-        if bound:
-            from .lookups import looked_up  # few checks get this far
-
-            # The Pythons with this module put off every annotation.
-            for name in looked_up(head.source, bound, not inventory.importer.knows("annotationlib")):
-                found.setdefault(name, head.path)
+        if (head.path, trace.is_close) not in inventory.looked_up:
+            inventory.looked_up[head.path, trace.is_close] = _looked_up(head, entry, trace.is_close, inventory)
+        for name in inventory.looked_up[head.path, trace.is_close]:
+            found.setdefault(name, head.path)
     return {name: path for name, path in found.items() if name not in trace.foreign}
+
+
+def _looked_up(head: Head, entry: Entry, always: bool, inventory: Inventory) -> list[str]:
+    bound = {alias: name for alias, name in head.bound.items() if _doubted_provider(name, entry, inventory, always)}
+    if not bound:
+        return []
+    from .lookups import looked_up  # few checks get this far
+
+    # The Pythons with this module put off every annotation.
+    return list(looked_up(head.source, bound, not inventory.importer.knows("annotationlib")))
 
 
 def _says_so_of_a_name(change: bounds.Change, version: str) -> bool:
@@ -247,7 +228,7 @@ def _is_patched_in(name: str, trace: Trace) -> bool:
     """Whether the package itself gives the provider that name, as in ``np.float = float``."""
     last = name.rpartition(".")[2].encode()
     signs = (b".%s = " % last, b', "%s", ' % last, b", '%s', " % last)
-    sources = (head.source for head in trace.heads if last in head.source)
+    sources = (head.source for head in (*trace.heads, *trace.before) if last in head.source)
     lines = (line for source in sources for line in source.splitlines() if b"self." + last not in line)
     return any(signs[0] in line or (b"setattr(" in line and any(sign in line for sign in signs)) for line in lines)
 

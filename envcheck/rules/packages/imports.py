@@ -97,12 +97,16 @@ def unmet(snapshot: Snapshot) -> Iterator[tuple[Package, Need]]:
                 provider = present.get(need.provider)
                 if not satisfies(provider.version, need.specifier) if provider else need.kind == MODULE:
                     yield package, need
-            yield from ((package, need) for need in package.needs if need.kind in (LIBRARY, PYTHON))
+            yield from ((package, need) for need in package.needs if _has_no_provider(need))
             yield from ((package, need) for need in _cuda_library(package, snapshot))
     named = {name: package.version for name, package in present.items()}
     for bound in bounds.violated(named, snapshot.environment.python.version):
         if bound.error not in present[bound.package].mended:
             yield present[bound.package], _mined(bound)
+
+
+def _has_no_provider(need: Need) -> bool:
+    return need.kind in (LIBRARY, PYTHON) or (need.kind == MODULE and not need.provider)
 
 
 def _mined(bound: bounds.Bound) -> Need:
@@ -210,7 +214,7 @@ def _finding(package: Package, needs: list[Need], present: dict[str, Package]) -
 
 
 def _headline(holder: str, need: Need, present: dict[str, Package]) -> Text:
-    provider, requirement = present.get(need.provider), need.provider + need.specifier
+    provider, requirement = present.get(need.provider), need.provider + need.specifier or need.name
     if need.kind == CUDA_LIBRARY:
         return text("{holder} has no library for torch's CUDA {cuda}", holder=holder, cuda=need.specifier)
     if need.kind == LIBRARY:

@@ -1,0 +1,90 @@
+"""Follow the imports of the packages that were read closely into the other packages that they load."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterable
+
+from ...matrix import bounds, imports
+from ...model.version import canonical
+from ..frameworks import DISTRIBUTIONS
+from .imports import Trace, with_parents
+from .inventory import MONTHS, THOROUGH, Entry, Inventory, has_a_pre_release, is_library, overridden
+from .parts import add_faults, read_parts
+from .unmet import unmet_imports
+
+_FURTHER = 500  # files read in all
+_GLANCE = 4  # of those, in a package that nothing speaks against
+
+
+def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
+    """Add the needs of the ordinary parts of these packages, and of whatever they import."""
+    waiting: list[Trace] = []
+    for name, trace in read.items():
+        waiting += [trace, *read_parts(inventory.entries[name], trace, inventory)]
+    seen = {path for trace in waiting for path in trace.files}
+    asked: set[str] = set()
+    glanced: set[str] = set()
+    left = _FURTHER
+    for importer in waiting:
+        names = [name for name in importer.foreign if name not in asked]
+        asked.update(names)
+        for (provider, _), starts in _by_package(names, inventory).items():
+            entry, is_read = inventory.entries[provider], provider in read
+            is_doubted = is_read or _is_at_odds(entry, inventory)
+            if left <= 0 or not (is_doubted or (provider not in glanced and not bounds.lists(provider))):
+                continue
+            glanced.add(provider)
+            most = THOROUGH if is_doubted else _GLANCE
+            trace = inventory.tracer(entry.distribution).together(starts, most, True, beyond=seen)
+            if trace.files:
+                left -= len(trace.files)
+                seen.update(trace.files)
+                needs = (need for need in unmet_imports(entry, _after(trace, waiting), inventory) if need.confirmed)
+                add_faults(entry, needs, _statement(starts, trace), inventory)
+                waiting.append(trace)
+
+
+def _after(trace: Trace, earlier: list[Trace]) -> Trace:
+    """With the files that were loaded before it, any of which may have changed the path or put a name back."""
+    top = next(iter(trace.paths)).partition(".")[0]
+    same = [each for each in earlier if next(iter(each.paths), "").partition(".")[0] == top]
+    rewires = tuple(source for each in (trace, *same) for source in each.rewires)
+    return trace._replace(rewires=rewires, before=tuple(head for each in earlier for head in each.heads))
+
+
+def _by_package(names: Iterable[str], inventory: Inventory) -> dict[tuple[str, str], list[str]]:
+    """The names and the modules above them, by the library and the top-level package that Python takes them from."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for name in names:
+        top = name.partition(".")[0]
+        entry = inventory.entries.get(inventory.owner(top))
+        if entry and is_library(entry) and not inventory.is_standard(top):
+            found.setdefault((entry.distribution.name, top), []).extend(with_parents(name))
+    return {pair: starts for pair, starts in found.items() if inventory.exports(*pair)}
+
+
+def _statement(starts: list[str], trace: Trace) -> str:
+    """Empty where the package's own import is among those that load the files."""
+    module = min(filter(trace.paths.__contains__, starts), key=len, default="")
+    return "import " + module if "." in module else ""
+
+
+def _is_at_odds(entry: Entry, inventory: Inventory) -> bool:
+    """Whether something under it is of another time. Of a covered package, the table tells all but its extras."""
+    if has_a_pre_release(entry, inventory) or any(overridden(entry, inventory)):
+        return True
+    own = inventory.month(entry)
+    for other in _chosen_extras(entry, inventory) if bounds.covers(entry.distribution.name) else inventory.under(entry):
+        name, ahead = other.distribution.name, (inventory.month(other) or own) - own
+        is_quick = name in DISTRIBUTIONS or imports.is_volatile(name) or name not in inventory.required
+        if (is_quick and abs(ahead) > 1) or ahead > (MONTHS if bounds.covers(name) else 2 * MONTHS):
+            return True
+    return False
+
+
+def _chosen_extras(entry: Entry, inventory: Inventory) -> list[Entry]:
+    """The packages that it can use, and that nothing else has brought."""
+    named = map(canonical, re.findall(r"\nRequires-Dist: *([\w.-]+)", entry.distribution.read("METADATA") or ""))
+    chosen = (inventory.entries.get(name) for name in set(named) - inventory.required)
+    return [each for each in chosen if each and each.requires and is_library(each)]
