@@ -4,23 +4,31 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import islice
 from typing import Iterable, Iterator
 
+from ...model.record import Record
 from .conditions import Conditions
 from .evaluation import LARGEST, Module, Modules, Run, statement_at
 from .imports import outside_docstrings
 from .syntax import parse
 
-_COMPOUND = rb"\n(?:if[ (]|try:|with \S*catch_warnings)"
+_COMPOUND = rb"\n(?:if[ (]|assert.*[vV]ersion|try:|with \S*catch_warnings)"
 _FOR_TYPE_CHECKERS = re.compile(rb"\nif (?:\w+\.)?TYPE_CHECKING(?: or \w+)?:.*((?:\n(?:[ \t#].*|\r)?$)*)", re.M)
-_BEARS = re.compile(rb"import |\w\.\w")
+_BEARS = re.compile(rb"import |raise |assert|\w\.\w")
 
 
-def flattened(module: Module, is_whole: bool = True, usual: bool = False) -> tuple[bytes, bytes]:
-    """The source with a copy of those statements after each block, and the imports that succeed under a handler."""
+class Flattened(Record):
+    source: bytes  # with a copy of those statements after each block
+    tried: bytes  # the import statements that succeed under a handler
+    refusal: tuple[str, ...]  # the first installed version that it raises over: see Run
+
+
+def flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Flattened:
     source, done = module.source, 0
     pieces: list[bytes] = []
     tried: list[bytes] = []
+    refusal: tuple[str, ...] = ()
     for match in outside_docstrings(_COMPOUND, source):
         statement = statement_at(source, match.start())
         end = match.start() + len(statement)
@@ -28,25 +36,26 @@ def flattened(module: Module, is_whole: bool = True, usual: bool = False) -> tup
         if match.start() < done or is_cut or statement.startswith(b"\nif __name__"):
             continue
         unread = _FOR_TYPE_CHECKERS.match(statement)
-        if unread and b" or " not in statement[: unread.start(1)]:
-            statement = b"\nif False: pass" + statement[unread.end() :]
+        if unread:
+            test = b"undecided" if b" or " in statement[: unread.start(1)] else b"False"
+            statement = b"\nif %s: pass" % test + statement[unread.end() :]
         tree = parse(statement) if len(statement) < LARGEST and _BEARS.search(statement) else None
         if tree:
             run, lines = Run(module, match.start(), usual).through(tree.body), statement.split(b"\n")
             pieces += [source[done:end], *_at_margin(run.sure, lines)]
             tried += _at_margin(run.tried, lines)
-            done = end
-    return b"".join(pieces) + source[done:], b"".join(tried)
+            done, refusal = end, refusal or run.refusal
+    return Flattened(b"".join(pieces) + source[done:], b"".join(tried), refusal)
 
 
 def as_usual(source: bytes) -> bytes:
     """The source with the branches that most environments take."""
     modules = Modules(Conditions((), None), lambda _: "", bool)
-    return flattened(Module(modules, "", "", source), usual=True)[0]
+    return flattened(Module(modules, "", "", source), usual=True).source
 
 
 def served_lazily(module: Module, name: str) -> bytes:
-    """The import statement with which a lazy module tells type checkers where this name comes from."""
+    """The import statements with which a lazy module tells type checkers where this name and its like come from."""
     word = re.compile(rb"[ (]%s\b" % re.escape(name.encode()))
     for block in _FOR_TYPE_CHECKERS.finditer(module.source):
         source = block.group(1).replace(b"\n    ", b"\n")
@@ -61,9 +70,9 @@ def served_lazily(module: Module, name: str) -> bytes:
 
 def _at_margin(statements: Iterable[ast.stmt], lines: list[bytes]) -> Iterator[bytes]:
     for node in statements:
-        first, *rest = lines[node.lineno - 1 :]
+        first, rest = lines[node.lineno - 1], islice(lines, node.lineno, None)
         column = max(node.col_offset, 0)
-        if first.lstrip().startswith((b'"', b"'")) or isinstance(node, ast.Raise):
+        if first.lstrip().startswith((b'"', b"'")) or isinstance(node, (ast.Raise, ast.Assert)):
             continue
         yield b"\n" + first[column:]
         is_open = first.count(b'"""') % 2

@@ -10,11 +10,10 @@ from ...model.version import canonical
 from ..frameworks import DISTRIBUTIONS
 from .imports import Trace, with_parents
 from .inventory import MONTHS, THOROUGH, Entry, Inventory, has_a_pre_release, is_library, overridden
-from .parts import add_faults, read_parts
+from .parts import add_faults, has_time, read_parts
 from .unmet import unmet_imports
 
-_FURTHER = 500  # files read in all
-_GLANCE = 4  # of those, in a package that nothing speaks against
+_GLANCE = 4  # files read of a package that nothing speaks against
 
 
 def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
@@ -25,20 +24,18 @@ def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
     seen = {path for trace in waiting for path in trace.files}
     asked: set[str] = set()
     glanced: set[str] = set()
-    left = _FURTHER
     for importer in waiting:
         names = [name for name in importer.foreign if name not in asked]
         asked.update(names)
         for (provider, _), starts in _by_package(names, inventory).items():
             entry, is_read = inventory.entries[provider], provider in read
             is_doubted = is_read or _is_at_odds(entry, inventory)
-            if left <= 0 or not (is_doubted or (provider not in glanced and not bounds.lists(provider))):
+            if not is_doubted and (provider in glanced or bounds.lists(provider)):
                 continue
             glanced.add(provider)
-            most = THOROUGH if is_doubted else _GLANCE
+            most = THOROUGH if is_doubted and has_time(entry, inventory) else _GLANCE
             trace = inventory.tracer(entry.distribution).together(starts, most, True, beyond=seen)
             if trace.files:
-                left -= len(trace.files)
                 seen.update(trace.files)
                 needs = (need for need in unmet_imports(entry, _after(trace, waiting), inventory) if need.confirmed)
                 add_faults(entry, needs, _statement(starts, trace), inventory)
@@ -74,7 +71,7 @@ def _is_at_odds(entry: Entry, inventory: Inventory) -> bool:
     """Whether something under it is of another time. Of a covered package, the table tells all but its extras."""
     if has_a_pre_release(entry, inventory) or any(overridden(entry, inventory)):
         return True
-    own = inventory.month(entry)
+    own = inventory.month(entry)  # 0 where nothing tells, which is long ago
     for other in _chosen_extras(entry, inventory) if bounds.covers(entry.distribution.name) else inventory.under(entry):
         name, ahead = other.distribution.name, (inventory.month(other) or own) - own
         is_quick = name in DISTRIBUTIONS or imports.is_volatile(name) or name not in inventory.required

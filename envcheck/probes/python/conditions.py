@@ -27,6 +27,7 @@ ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
     ">": operator.gt,
 }
+_OPPOSITE = dict(zip(ORDERS, (">=", ">", "!=", "==", "<", "<=")))
 _BY_FUNCTION = {"operator." + function.__name__: sign for sign, function in ORDERS.items()}
 _PARSES = re.compile(r"_?(?:parse|(?:parse_|digit_|Loose|Pkg)?[Vv]ersion|version_parse|V)")
 _FINDS = re.compile(r"_?(?:is_)?(?:module|package|dep)_(?:available|installed)")
@@ -45,6 +46,13 @@ class Version(Record):
     """A parsed version."""
 
     text: str
+    of: str = ""  # the distribution that is installed in this version
+
+
+class _Installed(str):
+    """The version of a distribution, as a string."""
+
+    of = ""
 
 
 class Raised(Exception):
@@ -56,6 +64,7 @@ class Conditions:
 
     def __init__(self, python: tuple[int, ...], inventory: Inventory | None) -> None:
         self._python, self._inventory = python, inventory
+        self.compared: list[tuple[str, str]] = []  # a distribution, and the range in which its test would have flipped
 
     def finds(self, module: str) -> bool | None:
         """Whether the module is there. None for one of the standard library, and for a part without a file."""
@@ -103,7 +112,7 @@ class Conditions:
 
     def _ask(self, spelt: str, name: str, word: str) -> Any:
         if numbers(word):
-            return Version(word) if _PARSES.fullmatch(name) else UNKNOWN
+            return Version(word, getattr(word, "of", "")) if _PARSES.fullmatch(name) else UNKNOWN
         if name == "find_spec" and "." not in word:
             return {True: Dotted("importlib.spec"), False: None, None: UNKNOWN}[self.finds(word)]
         if _FINDS.fullmatch(name):  # some take the name of a distribution, so only a yes is sure
@@ -113,7 +122,7 @@ class Conditions:
         if name == "version" and "metadata" in spelt:
             if canonical(word) not in self._inventory.versions:
                 raise Raised("PackageNotFoundError")
-            return self._inventory.versions[canonical(word)] or UNKNOWN
+            return self._installed(canonical(word))
         if name == "RequirementCache" and _REQUIREMENT.fullmatch(word):
             wanted, specifier = split(word)
             version = self._inventory.versions.get(wanted, "")
@@ -121,8 +130,11 @@ class Conditions:
         return UNKNOWN
 
     def _version(self, module: str) -> Any:
-        inventory = self._inventory
-        version = inventory.versions.get(inventory.provider(module), "") if inventory and "." not in module else ""
+        return self._installed(self._inventory.provider(module)) if self._inventory and "." not in module else UNKNOWN
+
+    def _installed(self, name: str) -> Any:
+        version = _Installed(self._inventory.versions.get(name, "") if self._inventory else "")
+        version.of = name
         return version if numbers(version) else UNKNOWN
 
     def _compared(self, module: Any, sign: str, bound: Any) -> Any:
@@ -130,18 +142,21 @@ class Conditions:
         version = self._version(module) if isinstance(module, str) else UNKNOWN
         if version is UNKNOWN or sign not in ORDERS or not isinstance(bound, str) or not numbers(bound):
             return UNKNOWN
-        return _agreed(*(compare(Version(each), sign, Version(bound)) for each in (version, release(version))))
+        sides = (Version(release(version)), Version(version, version.of))
+        return _agreed(*(self.compare(each, sign, Version(bound)) for each in sides))
 
-
-def compare(left: Any, sign: str, right: Any) -> Any:
-    order = ORDERS[sign]
-    if isinstance(left, Version) and isinstance(right, Version):
-        return order(key(left.text), key(right.text))
-    if not is_plain(left) or not is_plain(right):
-        return UNKNOWN
-    if isinstance(left, str) and isinstance(right, str) and numbers(left) and numbers(right):
-        return _agreed(order(left, right), order(key(left), key(right)))  # torch's is a string that compares by numbers
-    return computed(order, left, right) if isinstance(left, str) == isinstance(right, str) else UNKNOWN
+    def compare(self, left: Any, sign: str, right: Any) -> Any:
+        order = ORDERS[sign]
+        if isinstance(left, Version) and isinstance(right, Version):
+            holds = order(key(left.text), key(right.text))
+            if left.of and not right.of:
+                self.compared.append((left.of, (_OPPOSITE[sign] if holds else sign) + right.text))
+            return holds
+        if not is_plain(left) or not is_plain(right):
+            return UNKNOWN
+        if isinstance(left, str) and isinstance(right, str) and numbers(left) and numbers(right):
+            return _agreed(order(left, right), order(key(left), key(right)))  # torch's string compares by numbers
+        return computed(order, left, right) if isinstance(left, str) == isinstance(right, str) else UNKNOWN
 
 
 def computed(function: Callable[..., Any], *values: Any) -> Any:

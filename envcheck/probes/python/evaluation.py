@@ -9,16 +9,18 @@ import ast
 import builtins
 import operator
 import re
+from bisect import bisect
 from typing import Any, Callable, Iterator, Sequence
 
 from ...model.record import Record
 from .. import files
-from .conditions import UNKNOWN, Conditions, Dotted, Raised, Version, compare, computed, is_plain, truth
-from .imports import absolute
+from .conditions import UNKNOWN, Conditions, Dotted, Raised, Version, computed, is_plain, truth
+from .imports import absolute, outside_docstrings
 from .syntax import OPERATORS, parse
 
 _START = re.compile(rb"\n(?!(?:else|elif|except|finally)\b)(?=[A-Za-z_@])")
 _STAR = re.compile(rb"\nfrom ([\w.]+) import \*")
+_IN_WORD = re.compile(rb"[\w.\"']")
 _DEFINES = re.compile(rb"\n(?:async def|def|class) +(\w+)")
 _ASKS = re.compile(r"(?i)(?:^|_)(?:is|has)_|available|version|installed")  # the names followed into another package
 _SILENT = re.compile(r"_?(?:logger|logging|log|warnings|print)\b")
@@ -76,6 +78,7 @@ class Module:
         self.top = name.partition(".")[0]
         self._bound: dict[int, dict[str, Any]] = {}
         self._globals: set[bytes] | None = None  # the names that a function may change
+        self._starts: list[int] = []
         self._trees: dict[int, tuple[list[ast.stmt], set[str]]] = {}
 
     def value(self, name: str, before: int | None = None) -> Any:
@@ -111,17 +114,16 @@ class Module:
         """Where the statements at the margin begin that have the word, the last first."""
         source = self.source
         while True:
-            at = source.rfind(word, 0, end)
-            if at < 0:
+            end = source.rfind(word, 0, end)
+            if end < 0:
                 return
-            end = at
-            around = source[at - 1 : at] + source[at + len(word) : at + len(word) + 1]
-            if not re.search(rb"[\w.(\"']", around) or source[at - 4 : at] == b"def " or around[:1] == b"(":
-                while at > 0 and not _START.match(source, at):
-                    at = source.rfind(b"\n", 0, at)
-                end = max(at, 0)
-                if not source.count(b'"""', 0, end) % 2:
-                    yield end
+            if not _IN_WORD.match(source, end - 1) and not _IN_WORD.match(source, end + len(word)):
+                self._starts = self._starts or [
+                    0,
+                    *(each.start() for each in outside_docstrings(_START.pattern, source)),
+                ]
+                end = self._starts[bisect(self._starts, end) - 1]
+                yield end
 
     def _binding(self, name: str, start: int) -> Any:
         defined = _DEFINES.match(self.source, start)
@@ -192,14 +194,24 @@ class Run:
         self.names: dict[str, Any] = {}
         self.sure: list[ast.stmt] = []  # those that run, and whose failure stops the import
         self.tried: list[ast.stmt] = []  # the import statements that succeed under a handler
+        self.refusal: tuple[str, ...] = ()  # the distribution and range that it insists on, and what it raises
         self._doubt: int | None = None  # how many were sure at the first step that may raise
         self._handlers: list[ast.ExceptHandler] = []
 
     def through(self, block: list[ast.stmt]) -> Run:
+        compared = self._conditions.compared
+        before = len(compared)
         try:
             self._block(block)
-        except (Raised, _Returned, RecursionError):
+        except (Raised, _Returned, RecursionError) as error:
             self._forget(block)
+            if (
+                isinstance(error, Raised)
+                and compared[before:]
+                and self.sure
+                and isinstance(self.sure[-1], (ast.Raise, ast.Assert))
+            ):
+                self.refusal = (*compared[-1], str(error))
         return self
 
     def _forget(self, block: Sequence[ast.AST]) -> None:
@@ -226,6 +238,8 @@ class Run:
             self._import(node)
         elif isinstance(node, ast.Raise):
             raise Raised(_spelling(node.exc).rpartition(".")[2])
+        elif isinstance(node, ast.Assert):
+            self._assert(node)
         elif isinstance(node, ast.Return):
             raise _Returned(self._value(node.value))
         elif isinstance(node, ast.Expr):
@@ -241,6 +255,12 @@ class Run:
             self.names[node.name] = _Function(self._module, node) if is_itself else UNKNOWN
         elif not isinstance(node, ast.Pass):
             self._skip([node])
+
+    def _assert(self, node: ast.Assert) -> None:
+        holds = truth(self._value(node.test))
+        if holds is False:
+            raise Raised("AssertionError")
+        if holds is None:
             self._may_raise()
 
     def _bind(self, target: ast.expr, value: Any) -> None:
@@ -382,7 +402,7 @@ class Run:
             return self._may_raise() if holds is None else self._value(node.body if holds else node.orelse)
         if isinstance(node, ast.Compare):
             sides = [self._value(side) for side in (node.left, *node.comparators)]
-            results = list(map(_compared, sides, node.ops, sides[1:]))
+            results = list(map(self._compared, sides, node.ops, sides[1:]))
             return False if False in results else UNKNOWN if UNKNOWN in results else True
         return UNKNOWN if isinstance(node, ast.JoinedStr) else self._may_raise()
 
@@ -455,12 +475,11 @@ class Run:
             self._modules.depth -= 1
         return UNKNOWN
 
-
-def _compared(left: Any, node: ast.cmpop, right: Any) -> Any:
-    if isinstance(node, (ast.Is, ast.IsNot)):
-        is_known = right is None and (truth(left) is not None or isinstance(left, Version))
-        return (left is None) == isinstance(node, ast.Is) if is_known else UNKNOWN
-    if isinstance(node, (ast.In, ast.NotIn)):
-        found = computed(operator.contains, right, left) if is_plain((left, right)) else UNKNOWN
-        return found if found is UNKNOWN else found == isinstance(node, ast.In)
-    return compare(left, OPERATORS[type(node)], right)
+    def _compared(self, left: Any, node: ast.cmpop, right: Any) -> Any:
+        if isinstance(node, (ast.Is, ast.IsNot)):
+            is_known = right is None and (truth(left) is not None or isinstance(left, Version))
+            return (left is None) == isinstance(node, ast.Is) if is_known else UNKNOWN
+        if isinstance(node, (ast.In, ast.NotIn)):
+            found = computed(operator.contains, right, left) if is_plain((left, right)) else UNKNOWN
+            return found if found is UNKNOWN else found == isinstance(node, ast.In)
+        return self._conditions.compare(left, OPERATORS[type(node)], right)

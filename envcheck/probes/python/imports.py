@@ -37,6 +37,7 @@ class Head(Record):
     path: str
     source: bytes
     bound: dict[str, str]  # the dotted name behind each name that it takes from them
+    refusal: tuple[str, ...] = ()  # the distribution and range that it insists on in vain, and what it raises
 
 
 class _File(Record):
@@ -136,7 +137,7 @@ class Tracer:
             foreign = {name: path for name, path in foreign.items() if name.partition(".")[0] not in vendored}
         paths = {name: file.head.path for name, file in read.items()}
         modules = {name for file in last_first for name in file.modules}
-        heads = tuple([file.head for file in read.values() if file.head.bound])
+        heads = tuple([file.head for file in read.values() if file.head.bound or file.head.refusal])
         takes = {name: file.targets for name, file in read.items()}
         return Trace(set(paths.values()), foreign, rewires, modules, heads, closely, paths, takes)
 
@@ -147,16 +148,17 @@ class Tracer:
         size = HEAD if not closely else _FIRST_HEADS if is_early else _LONG_HEAD
         source = b"\n" + (files.read_bytes(path, size) or b"") if path.endswith(".py") else b""
         is_whole, tried = len(source) <= size, b""
+        refusal: tuple[str, ...] = ()
         if not is_whole:
             source = source.rpartition(b"\n\n")[0] or source.rpartition(b"\n")[0]
         top, package = name.partition(".")[0], name if path.endswith("__init__.py") else name.rpartition(".")[0]
-        if closely and (b"\nif " in source or b"\ntry:" in source or b"\nwith " in source):
+        if closely and (b"\nif " in source or b"\ntry:" in source or b"\nwith " in source or b"\nassert" in source):
             from .branches import flattened  # a healthy environment gives no cause for them
             from .evaluation import Module
 
-            source, tried = flattened(Module(self._evaluated(), name, package, source), is_whole)
+            source, tried, refusal = flattened(Module(self._evaluated(), name, package, source), is_whole)
         bound: dict[str, str] = {}
-        file = _File(Head(path, source, bound), [], [], [], [], b"sys." in source and _rewires(source, top))
+        file = _File(Head(path, source, bound, refusal), [], [], [], [], b"sys." in source and _rewires(source, top))
         for text in filter(None, (tried, source)):
             for target, is_module, alias in imported_names(text, package):
                 first = target.partition(".")[0]
@@ -190,16 +192,13 @@ class Tracer:
     def _origin(self, name: str) -> str:
         """Where a lazy package takes one of its own names from; empty for any other name."""
         package, _, last = name.rpartition(".")
-        if name not in self._origins:
-            self._origins[name] = ""
-            module = self._evaluated().get(package) if self._is_lazy(package) else None
-            if module:
-                from .branches import served_lazily  # a healthy environment gives no cause for it
+        module = self._evaluated().get(package) if name not in self._origins and self._is_lazy(package) else None
+        if module and last.encode() in module.source:
+            from .branches import served_lazily  # a healthy environment gives no cause for it
 
-                served = imported_names(served_lazily(module, last), package)
-                origins = (full for full, _, alias in served if alias == last and full.startswith(package + "."))
-                self._origins[name] = next(origins, "")
-        return self._origins[name]
+            served = imported_names(served_lazily(module, last), package)
+            self._origins.update((f"{package}.{alias}", full) for full, _, alias in served if full.startswith(package))
+        return self._origins.setdefault(name, "")
 
     def _is_lazy(self, package: str) -> bool:
         if package not in self._lazy:
@@ -207,6 +206,10 @@ class Tracer:
             source = files.read_bytes(path) or b"" if path.endswith("__init__.py") else b""
             self._lazy[package] = b"LazyModule(" in source or b"LazyImportModule(" in source
         return self._lazy[package]
+
+    def count(self) -> int:
+        """How many files it has read."""
+        return len(self._files)
 
     def has_entry(self, module: str) -> bool:
         """Whether a folder, or a file with any ending, has the module's name."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ...matrix import bounds, history, imports
 from ...matrix import packages as known
+from ...matrix.torch import companions
 from ...model.package import Need
 from ...model.record import Record
 from ...model.specifier import declared, satisfies
@@ -23,7 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .exports import Exports
 
-_REQUIRES = re.compile(r"\nRequires-Dist: *(([\w.-]+).*)")
+_REQUIRES = "\nRequires-Dist:"
+_NAMED = re.compile(r"\0 *(([\w.-]+)[^\n\0]*)")
 _SURVEY = 100  # files read in all, of the packages that nothing speaks against
 _FEW = 8  # packages among which those are shared; of more, only the ones for deep learning get any
 _SEVERAL = 20  # packages that the user chose; of more, none is read closely for that alone
@@ -75,6 +77,7 @@ class Inventory:
         self.certain: dict[str, list[str]] = {}  # of each, the missing names that the table is sure of
         self.statements: dict[str, dict[str, None]] = {}  # of each, the imports of its parts that are in doubt
         self.looked_up: dict[tuple[str, bool], list[str]] = {}  # by file, and by whether it was read closely
+        self.present: set[tuple[str, bool]] = set()  # the names, as modules or not, that a close reading let pass
         self._tracers: dict[str, Tracer] = {}
         self._exports: dict[str, Exports | None] = {}
         self._hints: dict[str, tuple[str, ...]] = {}
@@ -203,7 +206,8 @@ def _entry(distribution: Distribution, read_fields: Callable[[str], str]) -> Ent
     if not distribution.metadata.endswith(".dist-info"):
         return Entry(distribution, distribution.version, (), True, True)
     fields = read_fields(distribution.metadata + os.sep + "METADATA")
-    requires = tuple([pair for pair in _REQUIRES.findall(fields) if "extra ==" not in pair[0]])
+    lines = [line for line in fields.split(_REQUIRES)[1:] if "extra ==" not in line]  # most are for extras
+    requires = tuple(_NAMED.findall("\0" + "\0".join(lines))) if lines else ()
     is_old = fields.startswith(("Metadata-Version: 1", "Metadata-Version: 2.0", "Metadata-Version: 2.1"))
     return Entry(distribution, distribution.version, requires, "Dist: numpy" in fields, is_old)
 
@@ -223,7 +227,7 @@ def traces(inventory: Inventory) -> Iterator[tuple[Entry, Trace]]:
         key=lambda entry: (entry.distribution.name in inventory.required, bounds.covers(entry.distribution.name))
     )
     unsettled = [entry for entry in _unsettled(inventory) if causes.get(entry.distribution.name, _CHOSEN) >= _CHOSEN]
-    doubted += unsettled
+    doubted += sorted(unsettled, key=lambda entry: bounds.lists(entry.distribution.name))
     chosen = [entry for entry in chosen if entry not in unsettled] if unsettled else chosen
     read.update(_survey(chosen, inventory))
     doubted += [entry for entry in chosen if _imports_a_later_one(entry, read, inventory)]
@@ -297,13 +301,17 @@ def _providers(trace: Trace, inventory: Inventory) -> list[Entry]:
 
 
 def _imports_a_later_one(entry: Entry, read: dict[str, Trace], inventory: Inventory) -> bool:
-    """Whether a surveyed package was built long before one that it imports or requires, listed or not."""
+    """Whether a surveyed package was built long before one that it imports or requires, or imports one that was."""
     name = entry.distribution.name
     if name not in read or bounds.covers(name):
         return False
     if len(read[name].files) <= SMALL_PART and any(map(bounds.provider_of, read[name].foreign)):
         return True  # it costs little, and a wheel that the installer built from source hides its age
-    months = map(inventory.month, (*_providers(read[name], inventory), *inventory.under(entry)))
+    providers = _providers(read[name], inventory)
+    unlisted = (each for each in providers if not bounds.lists(each.distribution.name) and is_library(each))
+    if any(_is_of_another_time(each, inventory) or any(overridden(each, inventory)) for each in unlisted):
+        return True
+    months = map(inventory.month, (*providers, *inventory.under(entry)))
     return any(theirs - inventory.built(entry) > 2 * MONTHS for theirs in months)
 
 
@@ -394,7 +402,8 @@ def is_library(entry: Entry) -> bool:
 
 def _is_companion(entry: Entry) -> bool:
     """One that goes with one release of a framework, as torchvision does, is as old as that."""
-    return any(spelt in DISTRIBUTIONS and "==" in line for line, spelt in entry.requires)
+    pins = ["==" in line for line, spelt in entry.requires if spelt in DISTRIBUTIONS]
+    return any(pins) or (bool(pins) and entry.distribution.name in companions())
 
 
 def overridden(entry: Entry, inventory: Inventory) -> Iterator[str]:

@@ -12,6 +12,7 @@ from .inventory import SMALL_PART, THOROUGH, Entry, Inventory, offers
 from .unmet import absent_tops, unmet_imports
 from .usage import Statement
 
+_MOST_FILES = 1000
 _LEADING = 2  # the statements of a README that stand for the package, whatever follows
 
 
@@ -26,10 +27,16 @@ def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Tra
             loaded = inventory.tracer(entry.distribution).trace(part.module, THOROUGH, closely=True)
             add_faults(entry, faults(entry, loaded, inventory), spelt.get(part.module, str(part)), inventory)
             yield loaded
-    if name not in inventory.required:
-        yield from _read_examples(entry, trace, inventory)
-        if name not in inventory.needs:
+    if name not in inventory.required and has_time(entry, inventory):
+        if not (bounds.covers(name) and any(need.error and need.ordinary for need in inventory.needs.get(name, ()))):
+            yield from _read_examples(entry, trace, inventory)
+        if name not in inventory.needs and has_time(entry, inventory):
             inventory.add(name, _unmet_in_many(entry, trace, inventory))
+
+
+def has_time(entry: Entry, inventory: Inventory) -> bool:
+    """Whether the check may begin another reading."""
+    return inventory.tracer(entry.distribution).count() < _MOST_FILES
 
 
 def faults(entry: Entry, trace: Trace, inventory: Inventory) -> list[Need]:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ...matrix import bounds, imports
-from ...model.package import MODULE, NAME, Need
+from ...matrix import packages as known
+from ...model.package import MODULE, NAME, VERSION, Need
 from ...model.specifier import satisfies, tightest
 from ...model.version import canonical, key, numbers
 from ..frameworks import DISTRIBUTIONS
@@ -108,6 +109,10 @@ def _is_surely_absent(module: str, trace: Trace, inventory: Inventory) -> bool:
 def unmet_imports(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:
     yield from _absent_modules(entry, trace, inventory)
     yield from _absent_names(entry, trace, inventory)
+    if not imports.concern(entry.distribution.name) and not known.is_watched(entry.distribution.name):
+        for head in islice((head for head in trace.heads if head.refusal), 1):  # the tables speak for the others
+            provider, specifier, error = head.refusal
+            yield Need(VERSION, provider, specifier, source=head.path, error=error)
     if trace.is_close and numbers(inventory.python):
         from .outdated import refused  # a healthy environment gives no cause for it
 
@@ -129,8 +134,11 @@ def _absent_names(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[
         version, exports = inventory.versions[provider], inventory.exports(provider, name.partition(".")[0])
         lacking = exports.lacks(name, name in trace.modules) if exports else ""
         if trace.is_close and not lacking and exports:
+            if (name, name in trace.modules) in inventory.present:
+                continue
             facts = name, provider, version, exports
             lacking = name if _has_moved(*facts) or _is_of_other_releases(*facts) else ""
+            inventory.present.update(() if lacking or bounds.changes(name) else [(name, name in trace.modules)])
         changes = bounds.changes(lacking or name) if lacking or not bounds.covers(holder) else ()
         change = next((each for each in changes if (each.may_fail if lacking else each.fails_with)(version)), None)
         if change and not lacking and name not in trace.modules and not _says_so_of_a_name(change, version):

@@ -132,7 +132,8 @@ def _own_needs(package: Package, present: dict[str, Package], snapshot: Snapshot
             yield Need(kind, check.package, specifier, "", source, error, confirmed=sure, entry=check.entry)
     lifted = snapshot.moment.variables.get(_PURE_PROTOBUF) == "python"
     for need in package.needs:
-        if need.provider and need.kind != VERSION and not (lifted and need.kind == PROTOBUF and "<" in need.specifier):
+        is_own = need.kind != VERSION or need.error  # and not only in the place of a row
+        if need.provider and is_own and not (lifted and need.kind == PROTOBUF and "<" in need.specifier):
             yield need
 
 

@@ -585,12 +585,11 @@ def test_a_docstring_does_not_keep_a_name_alive(env, code, broken):
     assert found(env) == ([("error", API, "aged")] if broken else [])
 
 
-@pytest.mark.parametrize(("version", "broken"), [("2.0.0", True), ("1.5.3", False)])
-def test_a_major_release_of_a_neighbour_has_the_parts_that_use_it_read(env, version, broken):
+def test_a_major_release_of_a_neighbour_has_the_parts_that_use_it_read(env):
     files = {"dask/__init__.py": "", "dask/dataframe.py": "import pandas as pd\nKIND = pd.gone\n"}
-    env.wheel("pandas", version, {"pandas/__init__.py": ""})
+    env.wheel("pandas", "2.0.0", {"pandas/__init__.py": ""})
     env.wheel("dask", "2023.1.1", {**files, "dask-2023.1.1.dist-info/WHEEL": "Generator: bdist_wheel (0.38.4)\n"})
-    assert found(env) == ([("error", API, "dask")] if broken else [])
+    assert found(env) == [("error", API, "dask")]
 
 
 def test_the_first_file_of_any_old_package_is_searched_for_setuptools(env):

@@ -1,0 +1,122 @@
+"""The guards that a close reading decides, in made-up packages."""
+
+import pytest
+
+from envcheck.matrix import history
+from tests.support.envs import Env
+from tests.support.libraries import API, VERSIONS, findings, found
+
+PARSED = "import base\nfrom packaging.version import parse\n"
+TRIED = "try:\n    import {}\n    HAS = True\nexcept ImportError:\n    HAS = False\n"
+ASKED = """from importlib import metadata
+def has(name, lowest=None):
+    try:
+        found = metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return False
+    return lowest is None or Version(found) >= Version(lowest)
+"""
+
+
+@pytest.fixture
+def env(tmp_path):
+    made = Env(tmp_path)
+    made.wheel("click", history.releases("click")[-1].version, {"click/__init__.py": ""})
+    made.wheel("packaging", "24.0", {"packaging/__init__.py": "", "packaging/version.py": "def parse(x): pass\n"})
+    parts = {"base/__init__.py": "kept = 1\n", "base/extra.py": "import left_out\n", "base/part.py": ""}
+    made.wheel("base", "2.4.1", parts)
+    return made
+
+
+def aged(env, source, **more):
+    """Far older than its click, and so read closely."""
+    files = {"aged/__init__.py": source, **{f"aged/{name}.py": text for name, text in more.items()}}
+    env.wheel("aged", "1.0", files, requires=["click", "base", "packaging"])
+
+
+@pytest.mark.parametrize(
+    ("before", "test", "holds"),
+    [
+        (PARSED, 'parse(base.__version__) < parse("2.10")', True),
+        (PARSED, 'parse(parse(base.__version__).base_version) > parse("2.10")', False),
+        (PARSED, "parse(base.__version__).major == 2", True),
+        (PARSED + 'OWN = parse(base.__version__)\nNEW = OWN >= parse("2")\nOWN = None\n', "NEW", True),
+        (PARSED, 'tuple(map(int, base.__version__.split(".")[:2])) >= (2, 4)', True),
+        (PARSED, '[int(x) for x in base.__version__.split(".")][1] in (3, 4)', True),
+        (PARSED, 'base.__version__.startswith("1.")', False),
+        (PARSED, 'base.__version__ < "2.10"', None),
+        ("", 'RequirementCache("base>=2.1")', True),
+        ("", 'RequirementCache("base<2")', False),
+        ("", 'RequirementCache("base[more]")', None),
+        ("import operator\n", 'compare_version("base", operator.lt, "3")', True),
+        ("", '_module_available("base.part")', True),
+        ("", 'find_spec("absent") is None', True),
+        ("", 'find_spec("json") is None', None),
+        (TRIED.format("base"), "HAS", True),
+        (TRIED.format("absent"), "HAS", False),
+        (TRIED.format("base.extra"), "HAS", None),
+        (TRIED.format("base; base.kept()"), "HAS", None),
+        (TRIED.format("aged.flags"), "HAS", None),
+        (ASKED, 'has("base", lowest="2")', True),
+        (ASKED, 'has("absent")', False),
+        ("from .flags import HAS as there\n", "there", True),
+        ("from . import flags\n", "flags.HAS and not flags.OFF", True),
+        ("ON = True\ndef stop():\n    global ON\n    ON = False\n", "ON", None),
+        ("ON = True\nif rare():\n    ON = False\n", "ON", None),
+        ("ON = True\nfor each in others:\n    ON = each\n", "ON", None),
+        ("KINDS = ['a']\nKINDS.append('b')\n", "'b' in KINDS", None),
+        ("@wrapped\ndef on():\n    return True\n", "on()", None),
+        ("def on():\n    if rare:\n        return False\n    return True\n", "on()", None),
+        ("def on():\n    return on()\n", "on()", None),
+        ("import os\n", 'os.environ.get("KIND", "a") == "a"', None),
+        ("", "rare and False", False),
+        ("", "rare or True", True),
+    ],
+)
+@pytest.mark.parametrize("branch", [True, False])
+def test_only_the_branch_that_surely_runs_counts(env, before, test, holds, branch):
+    blocks = ["from base import gone", "pass"][:: 1 if branch else -1]
+    aged(env, "{}if {}:\n    {}\nelse:\n    {}\n".format(before, test, *blocks), flags=TRIED.format("base") + "OFF = 0")
+    assert found(env) == ([("error", API, "aged")] if holds is branch else [])
+
+
+@pytest.mark.parametrize(
+    ("source", "broken"),
+    [
+        (
+            "try:\n    import base\nexcept ImportError:\n    pass\nelse:\n    class Own(base.Gone):\n        pass\n",
+            True,
+        ),
+        ("try:\n    import base\n    KIND = base.gone\nexcept ImportError:\n    pass\n", True),
+        ("try:\n    import base\n    KIND = base.gone\nexcept (ImportError, AttributeError):\n    pass\n", False),
+        ("try:\n    import base\n    KIND = base.gone\nexcept:\n    pass\n", False),
+        ("try:\n    import base, absent\n    KIND = base.gone\nexcept ImportError:\n    pass\n", False),
+        ("try:\n    from base import gone\nexcept ImportError:\n    from base.part import gone\n", True),
+        ("try:\n    from base import gone\nexcept ImportError:\n    from base import kept\n", False),
+        ("try:\n    from base import kept\nexcept ImportError:\n    from base import gone\n", False),
+        ("try: import absent\nexcept ImportError: from base import gone\n", True),
+        ("try:\n    import json\nexcept ImportError:\n    from base import gone\n", False),
+        ('if True:\n    """Example:\nfrom base import gone\n"""\n', False),
+        ("if True:\n    def late():\n        from base import gone\n", False),
+        ("if True:\n    not python\n    from base import gone as\n", False),
+    ],
+)
+def test_a_handler_absorbs_only_what_it_catches(env, source, broken):
+    aged(env, source)
+    assert found(env) == ([("error", API, "aged")] if broken else [])
+
+
+@pytest.mark.parametrize(
+    ("source", "needs"),
+    [
+        ('if parse(base.__version__) < parse("3.0"):\n    raise ImportError("Too old")\n', "base>=3.0"),
+        ('assert parse(base.__version__) < parse("2.2"), "Too new"\n', "base<2.2"),
+        ('if parse(base.__version__) < parse("2.0"):\n    raise ImportError("Too old")\n', ""),
+        ('if parse(base.__version__) < parse("3.0") and strict:\n    raise ImportError("Too old")\n', ""),
+        ('try:\n    assert parse(base.__version__) > parse("3")\nexcept Exception:\n    pass\n', ""),
+    ],
+)
+def test_a_version_that_the_package_refuses_is_a_conflict(env, source, needs):
+    aged(env, PARSED + source)
+    expected = [(VERSIONS, f"aged 1.0 needs {needs}, and base 2.4.1 is installed")] if needs else []
+    assert [(f.code, str(f.message)) for f in findings(env)] == expected
