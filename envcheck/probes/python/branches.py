@@ -15,7 +15,7 @@ from .syntax import parse
 
 _COMPOUND = rb"\n(?:if[ (]|assert.*[vV]ersion|try:|with \S*catch_warnings)"
 _FOR_TYPE_CHECKERS = re.compile(rb"\nif (?:\w+\.)?TYPE_CHECKING(?: or \w+)?:.*((?:\n(?:[ \t#].*|\r)?$)*)", re.M)
-_BEARS = re.compile(rb"import |raise |assert|\w\.\w")
+_BEARS = re.compile(rb"import |\w\.\w|(?i:version)")
 
 
 class Flattened(Record):

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import Iterable
 
 from ...matrix import bounds, imports
+from ...model.package import Need
 from ...model.version import canonical
 from ..frameworks import DISTRIBUTIONS
-from .imports import Trace, with_parents
+from .imports import Trace, Tracer, with_parents
 from .inventory import MONTHS, THOROUGH, Entry, Inventory, has_a_pre_release, is_library, overridden
 from .parts import add_faults, has_time, read_parts
 from .unmet import unmet_imports
 
-_GLANCE = 4  # files read of a package that nothing speaks against
+_GLANCE = 6  # files read of a package that nothing speaks against
 
 
 def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
@@ -23,22 +25,22 @@ def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
         waiting += [trace, *read_parts(inventory.entries[name], trace, inventory)]
     seen = {path for trace in waiting for path in trace.files}
     asked: set[str] = set()
-    glanced: set[str] = set()
+    spent: Counter[str] = Counter()
     for importer in waiting:
         names = [name for name in importer.foreign if name not in asked]
         asked.update(names)
         for (provider, _), starts in _by_package(names, inventory).items():
-            entry, is_read = inventory.entries[provider], provider in read
-            is_doubted = is_read or _is_at_odds(entry, inventory)
-            if not is_doubted and (provider in glanced or bounds.lists(provider)):
-                continue
-            glanced.add(provider)
-            most = THOROUGH if is_doubted and has_time(entry, inventory) else _GLANCE
-            trace = inventory.tracer(entry.distribution).together(starts, most, True, beyond=seen)
+            entry = inventory.entries[provider]
+            tracer = inventory.tracer(entry.distribution)
+            is_doubted = has_time(entry, inventory) and (provider in read or _is_at_odds(entry, inventory))
+            most = THOROUGH if is_doubted else 0 if bounds.lists(provider) else _GLANCE
+            trace = tracer.together(starts, most - spent[provider], True, beyond=seen)
             if trace.files:
+                spent[provider] += len(trace.files)
                 seen.update(trace.files)
-                needs = (need for need in unmet_imports(entry, _after(trace, waiting), inventory) if need.confirmed)
-                add_faults(entry, needs, _statement(starts, trace), inventory)
+                needs = [need for need in unmet_imports(entry, _after(trace, waiting), inventory) if need.confirmed]
+                for need in needs:
+                    add_faults(entry, [need], _statement(need, starts, tracer), inventory)
                 waiting.append(trace)
 
 
@@ -61,9 +63,10 @@ def _by_package(names: Iterable[str], inventory: Inventory) -> dict[tuple[str, s
     return {pair: starts for pair, starts in found.items() if inventory.exports(*pair)}
 
 
-def _statement(starts: list[str], trace: Trace) -> str:
-    """Empty where the package's own import is among those that load the files."""
-    module = min(filter(trace.paths.__contains__, starts), key=len, default="")
+def _statement(need: Need, starts: list[str], tracer: Tracer) -> str:
+    """The uppermost import that has the need; empty where that is the package's own."""
+    modules = sorted(filter(tracer.file_of, set(starts)), key=lambda name: (name.count("."), name))
+    module = next((each for each in modules if need.source in tracer.trace(each, THOROUGH, True).files), "")
     return "import " + module if "." in module else ""
 
 
