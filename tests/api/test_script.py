@@ -59,6 +59,12 @@ def test_no_body_runs_and_nothing_is_left(bench):
     assert "Imported: sound, deep" in str(bench.report)
 
 
+def test_a_module_that_the_files_show_to_be_absent_gets_the_advice_of_the_real_import(bench):
+    bench.package("app", "import Undeclared", requires=["left-out"])
+    assert bench.run("import app") == [("error", "app 1.0 needs Undeclared, which is not installed")]
+    assert bench.installs() == ["undeclared"]
+
+
 def test_the_pair_is_named_and_not_the_last_frame(bench):
     bench.package("base", "def __getattr__(name):\n    raise AttributeError('It is gone.')", "2.0")
     bench.package("middle", "import base\nif base:\n    base.Shape")

@@ -71,8 +71,8 @@ def served_lazily(module: Module, name: str) -> bytes:
 def _at_margin(statements: Iterable[ast.stmt], lines: list[bytes]) -> Iterator[bytes]:
     for node in statements:
         first, rest = lines[node.lineno - 1], islice(lines, node.lineno, None)
-        column = max(node.col_offset, 0)
-        if first.lstrip().startswith((b'"', b"'")) or isinstance(node, (ast.Raise, ast.Assert)):
+        column = node.col_offset  # below 0 for a long string in Python 3.7
+        if column < 0 or first.lstrip().startswith((b'"', b"'")) or isinstance(node, (ast.Raise, ast.Assert)):
             continue
         yield b"\n" + first[column:]
         is_open = first.count(b'"""') % 2

@@ -147,6 +147,8 @@ class Conditions:
 
     def compare(self, left: Any, sign: str, right: Any) -> Any:
         order = ORDERS[sign]
+        if sign not in ("<", ">=") and _is_borderline(left, right):
+            return UNKNOWN
         if isinstance(left, Version) and isinstance(right, Version):
             holds = order(key(left.text), key(right.text))
             if left.of and not right.of:
@@ -175,6 +177,13 @@ def truth(value: Any) -> bool | None:
     if isinstance(value, Dotted):
         return True if value.name == "importlib.spec" else None
     return bool(value) if is_plain(value) else None
+
+
+def _is_borderline(left: Any, right: Any) -> bool:
+    """Whether a local tag would decide, which ``__version__`` may have though the metadata does not."""
+    texts = [each.text if isinstance(each, Version) else each for each in (left, right)]
+    is_installed = any(isinstance(each, _Installed) for each in texts)
+    return is_installed and all(isinstance(each, str) for each in texts) and key(texts[0]) == key(texts[1])
 
 
 def _agreed(one: Any, other: Any) -> Any:

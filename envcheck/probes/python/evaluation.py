@@ -29,6 +29,7 @@ _IMPORT_ERRORS = ("PackageNotFoundError", "ModuleNotFoundError", "ImportError") 
 _METHODS = ("split", "startswith", "endswith", "lower", "partition")
 _DEEPEST, _LONGEST = 12, 3000  # nested look-ups and calls; bytes of a function that is followed
 LARGEST = 1 << 15  # bytes of any other statement that is parsed
+_MOST_STEPS = 50_000  # expressions that are evaluated in one check
 _LITERALS = ("Constant", "Str", "Num", "NameConstant")  # Python 3.7 has a class for each
 _UNBOUND: Any = object()
 
@@ -47,7 +48,7 @@ class Modules:
 
     def __init__(self, conditions: Conditions, file_of: Callable[[str], str], loads: Callable[[str], bool]) -> None:
         self.conditions, self.file_of, self.loads = conditions, file_of, loads
-        self.depth = 0
+        self.depth = self.steps = 0
         self._read: dict[str, Module | None] = {}
 
     def get(self, name: str) -> Module | None:
@@ -352,8 +353,9 @@ class Run:
         self._may_raise()
 
     def _value(self, node: ast.AST | None) -> Any:
-        if node is None:
-            return None
+        self._modules.steps += 1
+        if node is None or self._modules.steps > _MOST_STEPS:
+            return node and self._may_raise()
         if type(node).__name__ in _LITERALS:
             return ast.literal_eval(node)
         if isinstance(node, ast.Name):

@@ -93,6 +93,8 @@ class Exports:
     def may_only_make(self, dotted: str) -> bool:
         """Whether the name is in none of the module's sources, so that only code could make it, as the module loads."""
         module, _, name = dotted.rpartition(".")
+        if self._spelt_out:  # its files have the last word
+            return False
         if module not in self._with_getattr:
             source = self._source(module) or b""
             self._with_getattr[module] = b"__getattr__" in source and b"__getattr__" in _HARMLESS.sub(b"", source)

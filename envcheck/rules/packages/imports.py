@@ -165,7 +165,10 @@ def _cuda_library(package: Package, snapshot: Snapshot) -> Iterator[Need]:
 def library_imports(snapshot: Snapshot, intent: Intent) -> Iterator[Outcome]:
     present, in_use = installed(snapshot), scope.in_use(snapshot, intent)
     broken: dict[tuple[str, str], list[Need]] = {}
+    tried = {each.missing for each in snapshot.moment.imports}
     for package, need in unmet(snapshot):
+        if need.kind == MODULE and not need.provider and need.name in tried:
+            continue  # the failure of the real import is reported, with advice
         if in_use(package.name) and (need.kind != CUDA_LIBRARY or devices.gpu_in_play(snapshot, intent)):
             broken.setdefault((package.name, CODES[need.kind]), []).append(need)
     for (name, _), needs in broken.items():
