@@ -31,6 +31,7 @@ from envcheck.probes.inputs import line as requirement_line
 from envcheck.probes.inputs.requirements import Reader
 from envcheck.probes.machine import network
 from envcheck.probes.python import discovery, installation, interpreter, outdated
+from envcheck.probes.python.branches import Branches
 from envcheck.probes.python.imports import Tracer
 from envcheck.render import as_json, binaries, explanation, markdown, terminal
 from envcheck.render import plan as plan_sections
@@ -115,7 +116,8 @@ def _wheel(data: bytes, scratch: Path) -> None:
 
 def _package_source(data: bytes, scratch: Path) -> None:
     (scratch / "aged.py").write_bytes(data)
-    list(outdated.refused(Tracer(str(scratch), (), (3, 11)).trace("aged", 1, closely=True), "3.11"))
+    tracer = Tracer(str(scratch), (), lambda own: Branches(own, (3, 11)))
+    list(outdated.refused(tracer.trace("aged", 1, closely=True), "3.11"))
 
 
 def _metadata(data: bytes, scratch: Path) -> None:

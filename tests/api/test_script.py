@@ -368,6 +368,7 @@ def test_one_command_mends_the_faults_behind_the_first(bench):
     lazily = "import importlib\nimportlib.import_module('aged.inner')\n"
     late = "import aged\nfrom . import fresh\naged.early.ready\nimport six\n"
     files = {"early.py": "ready = 1", "fresh.py": "", "inner.py": source + "from . import late", "late.py": late}
+    files.update({f"sound{at}.py": "" for at in range(6)})  # so that its files alone show no widespread fault
     bench.package("aged", lazily, files={"aged/" + name: text for name, text in files.items()})
     ((_, message),) = bench.run("import aged")
     assert message.startswith("aged 1.0 uses huggingface_hub.cached_download")

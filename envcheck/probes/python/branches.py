@@ -5,26 +5,50 @@ from __future__ import annotations
 import ast
 import re
 from itertools import islice
-from typing import Iterable, Iterator
+from typing import TYPE_CHECKING, Iterable, Iterator
 
-from ...model.record import Record
 from .conditions import Conditions
 from .evaluation import LARGEST, Module, Modules, Run, statement_at
-from .imports import outside_docstrings
+from .imports import Flattened, Tracer, imported_names, outside_docstrings
 from .syntax import parse
+
+if TYPE_CHECKING:
+    from .conditions import Installed
 
 _COMPOUND = rb"\n(?:if[ (]|assert.*[vV]ersion|try:|with \S*catch_warnings)"
 _FOR_TYPE_CHECKERS = re.compile(rb"\nif (?:\w+\.)?TYPE_CHECKING(?: or \w+)?:.*((?:\n(?:[ \t#].*|\r)?$)*)", re.M)
+_LAZY = (b"LazyModule(", b"LazyImportModule(")
+_FEW = 3  # files that show whether a module wants a package that is absent
 _BEARS = re.compile(rb"import |\w\.\w|(?i:version)")
 
 
-class Flattened(Record):
-    source: bytes  # with a copy of those statements after each block
-    tried: bytes  # the import statements that succeed under a handler
-    refusal: tuple[str, ...]  # the first installed version that it raises over: see Run
+class Branches:
+    """For the packages of one tracer."""
+
+    def __init__(self, tracer: Tracer, python: tuple[int, ...], installed: Installed | None = None) -> None:
+        self._tracer, self._conditions = tracer, Conditions(python, installed)
+        self._modules = Modules(self._conditions, tracer.file_of, self._loads)
+        self._origins: dict[str, str] = {}
+
+    def flattened(self, name: str, package: str, source: bytes, is_whole: bool) -> Flattened:
+        return _flattened(Module(self._modules, name, package, source), is_whole)
+
+    def origin(self, name: str) -> str:
+        """Where a lazy package takes one of its own names from; empty for any other name."""
+        package, _, last = name.rpartition(".")
+        is_open = name not in self._origins and package and self._tracer.file_of(package).endswith("__init__.py")
+        module = self._modules.get(package) if is_open else None
+        if module and any(sign in module.source for sign in _LAZY) and last.encode() in module.source:
+            served = imported_names(_served_lazily(module, last), package)
+            self._origins.update((f"{package}.{alias}", full) for full, _, alias in served if full.startswith(package))
+        return self._origins.setdefault(name, "")
+
+    def _loads(self, module: str) -> bool:
+        tops = {name.partition(".")[0] for name in self._tracer.trace(module, _FEW).foreign}
+        return False not in map(self._conditions.finds, tops)
 
 
-def flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Flattened:
+def _flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Flattened:
     source, done = module.source, 0
     pieces: list[bytes] = []
     tried: list[bytes] = []
@@ -51,10 +75,10 @@ def flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Fla
 def as_usual(source: bytes) -> bytes:
     """The source with the branches that most environments take."""
     modules = Modules(Conditions((), None), lambda _: "", bool)
-    return flattened(Module(modules, "", "", source), usual=True).source
+    return _flattened(Module(modules, "", "", source), usual=True).source
 
 
-def served_lazily(module: Module, name: str) -> bytes:
+def _served_lazily(module: Module, name: str) -> bytes:
     """The import statements with which a lazy module tells type checkers where this name and its like come from."""
     word = re.compile(rb"[ (]%s\b" % re.escape(name.encode()))
     for block in _FOR_TYPE_CHECKERS.finditer(module.source):

@@ -16,7 +16,21 @@ from ...model.specifier import satisfies, split
 from ...model.version import canonical, key, numbers, public, release
 
 if TYPE_CHECKING:
-    from .inventory import Inventory
+    from typing import Protocol
+
+    from .exports import Exports
+    from .search_path import Importer
+
+    class Installed(Protocol):
+        """The part of an inventory that is asked."""
+
+        importer: Importer
+        versions: dict[str, str]
+
+        def is_standard(self, module: str) -> bool: ...
+        def provider(self, dotted: str) -> str: ...
+        def exports(self, provider: str, module: str) -> Exports | None: ...
+
 
 UNKNOWN: Any = object()
 ORDERS: dict[str, Callable[[Any, Any], bool]] = {
@@ -49,7 +63,7 @@ class Version(Record):
     of: str = ""  # the distribution that is installed in this version
 
 
-class _Installed(str):
+class _VersionOf(str):
     """The version of a distribution, as a string."""
 
     of = ""
@@ -62,7 +76,7 @@ class Raised(Exception):
 class Conditions:
     """Without an inventory, only the Python is known."""
 
-    def __init__(self, python: tuple[int, ...], inventory: Inventory | None) -> None:
+    def __init__(self, python: tuple[int, ...], inventory: Installed | None) -> None:
         self._python, self._inventory = python, inventory
         self.compared: list[tuple[str, str]] = []  # a distribution, and the range in which its test would have flipped
 
@@ -133,7 +147,7 @@ class Conditions:
         return self._installed(self._inventory.provider(module)) if self._inventory and "." not in module else UNKNOWN
 
     def _installed(self, name: str) -> Any:
-        version = _Installed(self._inventory.versions.get(name, "") if self._inventory else "")
+        version = _VersionOf(self._inventory.versions.get(name, "") if self._inventory else "")
         version.of = name
         return version if numbers(version) else UNKNOWN
 
@@ -174,15 +188,16 @@ def is_plain(value: Any) -> bool:
 
 
 def truth(value: Any) -> bool | None:
+    """A tuple in a test is a helper's new answer, which misleads its caller. Only a real import can name that fault."""
     if isinstance(value, Dotted):
         return True if value.name == "importlib.spec" else None
-    return bool(value) if is_plain(value) else None
+    return bool(value) if is_plain(value) and not isinstance(value, tuple) else None
 
 
 def _is_borderline(left: Any, right: Any) -> bool:
     """Whether a local tag would decide, which ``__version__`` may have though the metadata does not."""
     texts = [each.text if isinstance(each, Version) else each for each in (left, right)]
-    is_installed = any(isinstance(each, _Installed) for each in texts)
+    is_installed = any(isinstance(each, _VersionOf) for each in texts)
     return is_installed and all(isinstance(each, str) for each in texts) and key(texts[0]) == key(texts[1])
 
 

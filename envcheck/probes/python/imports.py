@@ -16,13 +16,18 @@ from .distributions import Distribution
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .evaluation import Modules
-    from .inventory import Inventory
+    from typing import Callable, Protocol
+
+    class Blocks(Protocol):
+        """What a close reading adds: see ``branches.py``."""
+
+        def flattened(self, name: str, package: str, source: bytes, is_whole: bool) -> Flattened: ...
+        def origin(self, name: str) -> str: ...
+
 
 HEAD = 1 << 13  # imports come first
 _LONG_HEAD, _FIRST_HEADS = 1 << 15, 1 << 17  # of a close reading, and of the first files in one
 _FIRST = 30
-_FEW = 3  # files that show whether a module wants a package that is absent
 _STATEMENT = (
     rb"\n(?:(?:import |__import__\([\"'])([\w., ]+)|"
     rb"from ([\w.]+) import\b *(\([^)]*\)|[\w, *]*(?:\\\r?\n[\w, \t*]+)*))"
@@ -38,6 +43,12 @@ class Head(Record):
     source: bytes
     bound: dict[str, str]  # the dotted name behind each name that it takes from them
     refusal: tuple[str, ...] = ()  # the distribution and range that it insists on in vain, and what it raises
+
+
+class Flattened(Record):
+    source: bytes  # with a copy, at the margin, of what is sure to run in each block
+    tried: bytes = b""  # the import statements that succeed under a handler
+    refusal: tuple[str, ...] = ()
 
 
 class _File(Record):
@@ -76,17 +87,13 @@ def main_module(distribution: Distribution) -> str:
 
 
 class Tracer:
-    """Reads the packages in one folder of sys.path. ``python`` and the inventory decide their guards."""
+    """Reads the packages in one folder of sys.path. ``blocks`` is called when the first close reading begins."""
 
-    def __init__(
-        self, folder: str, suffixes: tuple[str, ...], python: tuple[int, ...] = (), inventory: Inventory | None = None
-    ) -> None:
-        self._python, self._inventory = python, inventory
+    def __init__(self, folder: str, suffixes: tuple[str, ...], blocks: Callable[[Tracer], Blocks]) -> None:
+        self._make_blocks = blocks
+        self._blocks: Blocks | None = None
         self._folder = folder
         self._endings = (*suffixes, ".py")
-        self._modules: Modules | None = None
-        self._lazy: dict[str, bool] = {}
-        self._origins: dict[str, str] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._paths: dict[str, str] = {}
         self._files: dict[tuple[str, bool], _File] = {}
@@ -113,6 +120,9 @@ class Tracer:
     def together(self, starts: list[str], most: int, closely: bool, beyond: Container[str] = ()) -> Trace:
         """The trace of several modules of one package, or of names in them, without the files in ``beyond``."""
         top = starts[0].partition(".")[0]
+        if closely and not self._blocks:
+            self._blocks = self._make_blocks(self)
+        blocks = self._blocks if closely else None
         read: dict[str, _File] = {}
         waiting = list(dict.fromkeys(starts))
         seen = set(waiting)
@@ -123,8 +133,8 @@ class Tracer:
             if path and len(read) >= most:
                 break
             if path:
-                read[name] = self._read(name, path, closely, len(read) < _FIRST)
-            for target in read[name].own if path else with_parents(self._origin(name) if closely else ""):
+                read[name] = self._read(name, path, blocks, len(read) < _FIRST)
+            for target in read[name].own if path else with_parents(blocks.origin(name) if blocks else ""):
                 if target not in seen:
                     seen.add(target)
                     waiting.append(target)
@@ -141,8 +151,9 @@ class Tracer:
         takes = {name: file.targets for name, file in read.items()}
         return Trace(set(paths.values()), foreign, rewires, modules, heads, closely, paths, takes)
 
-    def _read(self, name: str, path: str, closely: bool, is_early: bool) -> _File:
+    def _read(self, name: str, path: str, blocks: Blocks | None, is_early: bool) -> _File:
         """The start of a file, up to a blank line, and what that imports. All readings of a package share it."""
+        closely = bool(blocks)
         if (path, closely) in self._files:
             return self._files[path, closely]
         size = HEAD if not closely else _FIRST_HEADS if is_early else _LONG_HEAD
@@ -152,11 +163,8 @@ class Tracer:
         if not is_whole:
             source = source.rpartition(b"\n\n")[0] or source.rpartition(b"\n")[0]
         top, package = name.partition(".")[0], name if path.endswith("__init__.py") else name.rpartition(".")[0]
-        if closely and (b"\nif " in source or b"\ntry:" in source or b"\nwith " in source or b"\nassert" in source):
-            from .branches import flattened  # a healthy environment gives no cause for them
-            from .evaluation import Module
-
-            source, tried, refusal = flattened(Module(self._evaluated(), name, package, source), is_whole)
+        if blocks:
+            source, tried, refusal = blocks.flattened(name, package, source, is_whole)
         bound: dict[str, str] = {}
         file = _File(Head(path, source, bound, refusal), [], [], [], [], b"sys." in source and _rewires(source, top))
         for text in filter(None, (tried, source)):
@@ -174,38 +182,6 @@ class Tracer:
                         file.modules.extend([target] if is_module else ())
         self._files[path, closely] = file
         return file
-
-    def _evaluated(self) -> Modules:
-        if not self._modules:
-            from .conditions import Conditions  # a healthy environment gives no cause for them
-            from .evaluation import Modules
-
-            conditions = Conditions(self._python, self._inventory)
-
-            def loads(module: str) -> bool:
-                tops = {name.partition(".")[0] for name in self.trace(module, _FEW).foreign}
-                return False not in map(conditions.finds, tops)
-
-            self._modules = Modules(conditions, self.file_of, loads)
-        return self._modules
-
-    def _origin(self, name: str) -> str:
-        """Where a lazy package takes one of its own names from; empty for any other name."""
-        package, _, last = name.rpartition(".")
-        module = self._evaluated().get(package) if name not in self._origins and self._is_lazy(package) else None
-        if module and last.encode() in module.source:
-            from .branches import served_lazily  # a healthy environment gives no cause for it
-
-            served = imported_names(served_lazily(module, last), package)
-            self._origins.update((f"{package}.{alias}", full) for full, _, alias in served if full.startswith(package))
-        return self._origins.setdefault(name, "")
-
-    def _is_lazy(self, package: str) -> bool:
-        if package not in self._lazy:
-            path = self.file_of(package) if package else ""
-            source = files.read_bytes(path) or b"" if path.endswith("__init__.py") else b""
-            self._lazy[package] = b"LazyModule(" in source or b"LazyImportModule(" in source
-        return self._lazy[package]
 
     def count(self) -> int:
         """How many files it has read."""

@@ -22,6 +22,7 @@ from .search_path import Importer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .branches import Branches
     from .exports import Exports
 
 _REQUIRES = "\nRequires-Dist:"
@@ -120,9 +121,13 @@ class Inventory:
 
     def tracer(self, distribution: Distribution) -> Tracer:
         if distribution.folder not in self._tracers:
-            python = numbers(self.python)
-            self._tracers[distribution.folder] = Tracer(distribution.folder, self.importer.suffixes, python, self)
+            self._tracers[distribution.folder] = Tracer(distribution.folder, self.importer.suffixes, self._branches)
         return self._tracers[distribution.folder]
+
+    def _branches(self, tracer: Tracer) -> Branches:
+        from .branches import Branches  # a healthy environment gives no cause for it
+
+        return Branches(tracer, numbers(self.python), self)
 
     def is_standard(self, module: str) -> bool:
         """Whether the standard library may have this top-level module. Those built in are known only of this Python."""

@@ -17,6 +17,7 @@ from ...model.version import key, major
 from .. import files
 from ..frameworks import DISTRIBUTIONS
 from .distributions import Distribution
+from .imports import Trace
 from .inventory import THOROUGH, Entry, Inventory, no_module, traces
 from .packages import Packages
 
@@ -45,10 +46,16 @@ def read_sources(inventory: Inventory, listed: bool) -> None:
     _weigh_bounds(inventory, listed)
     inventory.faulty.update(name for name, needs in inventory.needs.items() if any(need.error for need in needs))
     read = {entry.distribution.name: trace for entry, trace in traces(inventory)} if listed else {}
-    if tried or undeclared or read or (listed and inventory.statements):
+    if tried or undeclared or read:
         from .unmet import add_unmet  # most healthy environments give no cause for it
 
         add_unmet(inventory, read, tried, undeclared)
+    close = {name: Trace(set(), {}) for name in inventory.statements if listed}
+    close.update((name, trace) for name, trace in read.items() if trace.is_close)
+    if close:
+        from .chain import read_further  # nor for this
+
+        read_further(inventory, close)
 
 
 def _weigh_bounds(inventory: Inventory, listed: bool) -> None:

@@ -40,12 +40,6 @@ def add_unmet(
         entry = inventory.entries[name]
         inventory.add(name, unmet_imports(entry, trace, inventory))
         inventory.add(name, _unmet_in_frameworks(trace, inventory))
-    close = {name: trace for name, trace in read.items() if trace.is_close}
-    if close or inventory.statements:
-        from .chain import read_further  # a healthy environment gives no cause for it
-
-        unread = (name for name in inventory.statements if name not in close)
-        read_further(inventory, {**close, **{name: Trace(set(), {}) for name in unread}})
 
 
 def _undeclared_modules(entry: Entry, absent: list[str], inventory: Inventory) -> Iterator[Need]:

@@ -97,7 +97,7 @@ def unmet(snapshot: Snapshot) -> Iterator[tuple[Package, Need]]:
                 provider = present.get(need.provider)
                 if not satisfies(provider.version, need.specifier) if provider else need.kind == MODULE:
                     yield package, need
-            yield from ((package, need) for need in package.needs if _has_no_provider(need))
+            yield from ((package, need) for need in package.needs if _stands_alone(need, package, snapshot))
             yield from ((package, need) for need in _cuda_library(package, snapshot))
     named = {name: package.version for name, package in present.items()}
     for bound in bounds.violated(named, snapshot.environment.python.version):
@@ -105,8 +105,11 @@ def unmet(snapshot: Snapshot) -> Iterator[tuple[Package, Need]]:
             yield present[bound.package], _mined(bound)
 
 
-def _has_no_provider(need: Need) -> bool:
-    return need.kind in (LIBRARY, PYTHON) or (need.kind == MODULE and not need.provider)
+def _stands_alone(need: Need, package: Package, snapshot: Snapshot) -> bool:
+    """Whether it names no distribution. For a module that no table knows, the failure of a real import says more."""
+    if need.kind == MODULE and not need.provider:
+        return not any(each.holder == package.name for each in snapshot.moment.imports)
+    return need.kind in (LIBRARY, PYTHON)
 
 
 def _mined(bound: bounds.Bound) -> Need:
@@ -165,10 +168,7 @@ def _cuda_library(package: Package, snapshot: Snapshot) -> Iterator[Need]:
 def library_imports(snapshot: Snapshot, intent: Intent) -> Iterator[Outcome]:
     present, in_use = installed(snapshot), scope.in_use(snapshot, intent)
     broken: dict[tuple[str, str], list[Need]] = {}
-    tried = {each.missing for each in snapshot.moment.imports}
     for package, need in unmet(snapshot):
-        if need.kind == MODULE and not need.provider and need.name in tried:
-            continue  # the failure of the real import is reported, with advice
         if in_use(package.name) and (need.kind != CUDA_LIBRARY or devices.gpu_in_play(snapshot, intent)):
             broken.setdefault((package.name, CODES[need.kind]), []).append(need)
     for (name, _), needs in broken.items():
