@@ -75,16 +75,19 @@ def _is_at_odds(entry: Entry, inventory: Inventory) -> bool:
     if has_a_pre_release(entry, inventory) or any(overridden(entry, inventory)):
         return True
     own = inventory.month(entry)  # 0 where nothing tells, which is long ago
-    for other in _chosen_extras(entry, inventory) if bounds.covers(entry.distribution.name) else inventory.under(entry):
+    is_covered = bounds.covers(entry.distribution.name)
+    for other in _extras(entry, inventory) if is_covered else inventory.under(entry):
         name, ahead = other.distribution.name, (inventory.month(other) or own) - own
-        is_quick = name in DISTRIBUTIONS or imports.is_volatile(name) or name not in inventory.required
-        if (is_quick and abs(ahead) > 1) or ahead > (MONTHS if bounds.covers(name) else 2 * MONTHS):
+        is_quick, is_chosen = name in DISTRIBUTIONS or imports.is_volatile(name), name not in inventory.required
+        if is_covered and (is_quick or is_chosen) and abs(ahead) > (1 if is_chosen else MONTHS):
+            return True
+        if not is_covered and (abs(ahead) > 1 if is_quick else ahead > MONTHS * (1 if bounds.covers(name) else 2)):
             return True
     return False
 
 
-def _chosen_extras(entry: Entry, inventory: Inventory) -> list[Entry]:
-    """The packages that it can use, and that nothing else has brought."""
-    named = map(canonical, re.findall(r"\nRequires-Dist: *([\w.-]+)", entry.distribution.read("METADATA") or ""))
-    chosen = (inventory.entries.get(name) for name in set(named) - inventory.required)
-    return [each for each in chosen if each and each.requires and is_library(each)]
+def _extras(entry: Entry, inventory: Inventory) -> list[Entry]:
+    """The installed libraries that it can use and does not require."""
+    named = re.findall(r"\nRequires-Dist: *([\w.-]+).*extra ==", entry.distribution.read("METADATA") or "")
+    found = (inventory.entries.get(name) for name in set(map(canonical, named)))
+    return [each for each in found if each and is_library(each)]

@@ -13,7 +13,7 @@ from .unmet import absent_tops, unmet_imports
 from .usage import Statement
 
 _MOST_FILES = 1000
-_LEADING = 2  # the statements of a README that stand for the package, whatever follows
+_LEADING = 4  # the statements of a README that stand for the package, whatever follows
 
 
 def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Trace]:

@@ -31,7 +31,7 @@ def app(env, parts, readme="", requires=("click", "base"), **info):
         ("from app.part import Thing\n", LOST, "error"),
         (">>> import app.part as p\n", LOST, "error"),
         ("- from other import Thing\n+ from app import part\n", LOST, "error"),
-        ("import app.a\nimport app.b\nimport app.c\nimport app.part\n", LOST, "warning"),
+        ("import app.a\nimport app.b\nimport app.c\nimport app.d\nimport app.part\n", LOST, "warning"),
         ("import app.part\n", "import an_extra\n" + LOST, ""),
         ("import app.removed\nimport app.a\n", LOST, ""),
         ("Do not import app.part yourself.\n", LOST, ""),
@@ -63,6 +63,15 @@ def test_an_import_is_followed_into_the_packages_that_it_loads(env, start, sourc
     env.wheel("middle", "1.0", {"middle.py": "import low.part\n"}, ["low"])
     app(env, {"__init__": "import low, middle\n"}, requires=["click", "middle"])
     assert [str(f.message) for f in findings(env) if "low" in str(f.message)] == ([said] if said else [])
+
+
+@pytest.mark.parametrize(("version", "broken"), [("0.20.3", True), ("1.4.0", False)])
+def test_a_covered_package_is_followed_where_an_extra_is_of_another_time(env, version, broken):
+    files = {"transformers/__init__.py": "", "transformers/part.py": "from accelerate import gone\n"}
+    env.wheel("transformers", "4.49.0", files, ['accelerate; extra == "torch"'])
+    env.wheel("accelerate", version, {"accelerate/__init__.py": ""})
+    app(env, {"__init__": "import transformers.part\n"}, requires=["click", "base", "transformers", "accelerate"])
+    assert any("accelerate.gone" in str(f.evidence[0].text) for f in findings(env) if f.evidence) == broken
 
 
 @pytest.mark.parametrize(("version", "broken"), [("2.0a1", True), ("2.0", False)])
