@@ -78,10 +78,12 @@ def _is_at_odds(entry: Entry, inventory: Inventory) -> bool:
     is_covered = bounds.covers(entry.distribution.name)
     for other in _extras(entry, inventory) if is_covered else inventory.under(entry):
         name, ahead = other.distribution.name, (inventory.month(other) or own) - own
-        is_quick, is_chosen = name in DISTRIBUTIONS or imports.is_volatile(name), name not in inventory.required
-        if is_covered and (is_quick or is_chosen) and abs(ahead) > (1 if is_chosen else MONTHS):
-            return True
-        if not is_covered and (abs(ahead) > 1 if is_quick else ahead > MONTHS * (1 if bounds.covers(name) else 2)):
+        is_quick = name in DISTRIBUTIONS or imports.is_volatile(name)
+        if is_covered:
+            is_apart = abs(ahead) > 1 if name not in inventory.required else is_quick and abs(ahead) > MONTHS
+        else:
+            is_apart = abs(ahead) > 1 if is_quick else ahead > (MONTHS if bounds.covers(name) else 2 * MONTHS)
+        if is_apart:
             return True
     return False
 

@@ -202,6 +202,7 @@ class Exports:
             source.count(assigned) > source.count(b"self" + assigned)
             or (b"module" in source and any(sign in source for sign in quoted))
             for source in self._loaded()
+            if assigned[:-2] in source
         )
 
 

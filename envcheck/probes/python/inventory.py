@@ -250,28 +250,25 @@ def traces(inventory: Inventory) -> Iterator[tuple[Entry, Trace]]:
 
 
 def _unsettled(inventory: Inventory) -> Iterator[Entry]:
-    """The packages that the user chose, unless they are many or all is up to date; and a framework's, on a pre-release.
-
-    The table misses guarded imports, so a covered one counts too if it is pinned beside something of another time.
-    """
-    leaves = [entry for name, entry in inventory.entries.items() if name not in inventory.required]
-    if len(leaves) > _SEVERAL:
-        return
-    leaves = [entry for entry in leaves if entry.distribution.name not in _TOOLS and is_library(entry)]
-    uncovered = [entry for entry in leaves if not bounds.covers(entry.distribution.name)]
-    yield from uncovered if uncovered and _is_behind(inventory) else ()
-    for entry in leaves:
-        name = entry.distribution.name
-        if entry not in uncovered and not history.is_newest(name, entry.version, inventory.python):
-            own, listed = (
-                inventory.month(entry),
-                (e for e in inventory.under(entry) if bounds.lists(e.distribution.name)),
-            )
-            is_overtaken = any(inventory.month(each) - own > _SOON for each in listed)
-            is_apart = any(abs(inventory.month(each) - own) > MONTHS for each in leaves)
-            yield from [entry] if (is_overtaken or is_apart) and not _is_companion(entry) else []
+    """What a framework requires that stands on a pre-release, and the packages that the user chose, if they are few."""
     for framework in (inventory.entries[name] for name in DISTRIBUTIONS if name in inventory.entries):
         yield from (each for each in inventory.under(framework) if has_a_pre_release(each, inventory))
+    leaves = [entry for name, entry in inventory.entries.items() if name not in inventory.required]
+    if len(leaves) <= _SEVERAL:
+        leaves = [entry for entry in leaves if entry.distribution.name not in _TOOLS and is_library(entry)]
+        uncovered = [entry for entry in leaves if not bounds.covers(entry.distribution.name)]
+        yield from uncovered if uncovered and _is_behind(inventory) else ()
+        yield from (entry for entry in leaves if entry not in uncovered and _is_pinned_apart(entry, leaves, inventory))
+
+
+def _is_pinned_apart(entry: Entry, leaves: list[Entry], inventory: Inventory) -> bool:
+    """Whether a covered package is pinned beside something of another time. The table misses its guarded imports."""
+    if _is_companion(entry) or history.is_newest(entry.distribution.name, entry.version, inventory.python):
+        return False
+    own = inventory.month(entry)
+    listed = (each for each in inventory.under(entry) if bounds.lists(each.distribution.name))
+    is_overtaken = any(inventory.month(each) - own > _SOON for each in listed)
+    return is_overtaken or any(abs(inventory.month(each) - own) > MONTHS for each in leaves)
 
 
 def has_a_pre_release(entry: Entry, inventory: Inventory) -> bool:

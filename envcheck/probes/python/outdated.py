@@ -19,8 +19,10 @@ _FIELD = re.compile(rb"\n    (\w+): (\w+) = \2\(\)[ \r]*$", re.M)
 
 def refused(trace: Trace, python: str) -> Iterator[Need]:
     """Names that the standard library has lost, and defaults that ``dataclasses`` now takes for mutable."""
+    modules = {sign.text.partition(".")[0] for sign in sources.lost_by_python(python)}
     for head in trace.heads:
-        yield from _lost_names(head, python)
+        if any(name.partition(".")[0] in modules for name in head.bound.values()):
+            yield from _lost_names(head, python)
         if b"dataclass" in head.source:
             yield from _mutable_defaults(head, python)
 
