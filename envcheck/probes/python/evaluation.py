@@ -156,7 +156,8 @@ def statement_at(source: bytes, start: int) -> bytes:
 
 
 def _bound_by(block: Sequence[ast.AST]) -> Iterator[str]:
-    for node in block:
+    waiting = list(block)
+    for node in waiting:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
             yield node.name
         elif isinstance(node, (ast.Import, ast.ImportFrom)):
@@ -164,7 +165,7 @@ def _bound_by(block: Sequence[ast.AST]) -> Iterator[str]:
         elif isinstance(node, ast.Name):
             yield from [] if isinstance(node.ctx, ast.Load) else [node.id]
         elif not isinstance(node, ast.expr) or isinstance(node, (ast.Tuple, ast.List, ast.Starred)):
-            yield from _bound_by(list(ast.iter_child_nodes(node)))
+            waiting += ast.iter_child_nodes(node)
 
 
 def _spelling(node: ast.AST | None) -> str:
