@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from bisect import bisect
 from functools import lru_cache
 
 from ..model import version
@@ -27,11 +26,22 @@ def table(name: str) -> Row:
 @lru_cache(maxsize=None)
 def keyed(name: str, key: str) -> list[Row]:
     """The rows with this value in the first column, of a large table that is sorted by it. No other row is parsed."""
-    lines = _lines(name)
-    start = lines[0][: lines[0].index(b": ") + 2] + json.dumps(key).encode()
-    wanted = b"".join(lines[bisect(lines, start) : bisect(lines, start + b"~")])
-    found: list[Row] = json.loads(b"[%s]" % wanted.rstrip(b",\r"))
+    content, first, end = _body(name)
+    start = content[first : content.index(b": ", first) + 2] + json.dumps(key).encode()
+    wanted = content[_place(content, start, first, end) : _place(content, start + b"~", first, end)]
+    found: list[Row] = json.loads("[%s]" % wanted.rstrip(b",\r\n").decode())
     return found
+
+
+def _place(content: bytes, start: bytes, low: int, high: int) -> int:
+    """Where the first line begins that does not sort before ``start``. Splitting all lines would cost more."""
+    while low < high:
+        line = content.rfind(b"\n", 0, (low + high) // 2) + 1
+        if content[line : line + len(start)] < start:
+            low = content.index(b"\n", line) + 1
+        else:
+            high = line
+    return low
 
 
 @lru_cache(maxsize=64)
@@ -50,9 +60,15 @@ def keys(name: str) -> frozenset[str]:
 
 @lru_cache(maxsize=None)
 def _lines(name: str) -> list[bytes]:
-    lines = _content(name).split(b"\n")
-    first = next(at for at, line in enumerate(lines) if line.startswith(b"    {"))
-    return lines[first:-3]
+    content, first, end = _body(name)
+    return content[first : end - 1].split(b"\n")
+
+
+@lru_cache(maxsize=None)
+def _body(name: str) -> tuple[bytes, int, int]:
+    """A table with a line for each row, and where those lines begin and end."""
+    content = _content(name)
+    return content, content.index(b"\n    {") + 1, content.rindex(b"\n  ]") + 1
 
 
 def _content(name: str) -> bytes:

@@ -14,6 +14,7 @@ from ..model.text import text
 
 TEXT_LIMIT = 1 << 20  # bytes
 _PAGE = 4096
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 _MOST_NAMES = 30_000  # the current folder may be a data set
 
@@ -41,9 +42,14 @@ def read_bytes(path: str, limit: int = TEXT_LIMIT) -> bytes | None:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return None
-        # The kernel's own files claim to be empty, and come a page at a time.
-        with open(path, "rb", buffering=0 if status.st_size else _PAGE) as file:
-            return file.read(min(status.st_size or limit, limit))
+        if not status.st_size:  # the kernel's own files claim to be empty, and come a page at a time
+            with open(path, "rb", buffering=_PAGE) as file:
+                return file.read(limit)
+        descriptor = os.open(path, _READING)
+        try:
+            return os.read(descriptor, min(status.st_size, limit))
+        finally:
+            os.close(descriptor)
     except (OSError, ValueError):
         return None
 

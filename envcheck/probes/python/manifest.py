@@ -8,6 +8,8 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import islice
 
+from ...binary.errors import BinaryError
+from ...binary.source import open_regular
 from ...model.package import Package
 from .. import files
 from .distributions import Distribution, decoded
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 Sizes: TypeAlias = "dict[str, int | None]"  # by path below the distribution's folder, with forward slashes
 
-_LIMIT = 1 << 25
+_PIECE, _MOST_PIECES = 1 << 15, 1 << 10
 _DIGITS = 19
 _CONDA_HEAD = 1 << 21  # the keys are sorted, so the list of files comes before the far longer paths_data
 _PYTHON, _PACKAGE = b".py,", rb"/__init__\.py,"
@@ -69,24 +71,27 @@ class Manifest:
         return self._content[self._content.rfind(b"\n", 0, end) + 1 : end]
 
 
-def _without_headers(content: bytes) -> bytes:
+def _is_of_headers(rows: bytes) -> bool:
     """Most of a framework's rows are those of its include folder, and a folder's rows stand together."""
-    end = content.find(b"/include/")
-    start = content.rfind(b"\n", 0, max(end, 0))
-    if start < 0:
-        return content
-    rest = content[content.rfind(content[start : end + len(b"/include/")]) :]
-    return content if b".pyc" in rest[1:].partition(b"\n")[0] else content[:start] + rest  # bytecode may come last
+    folder, is_include, _ = rows[:_ROW_END].partition(b"\n")[0].partition(b"/include/")
+    last = rows[rows.rfind(b"\n", 0, -1) + 1 :]
+    return bool(is_include) and last.startswith(folder + is_include) and b".pyc" not in last  # bytecode may come last
 
 
 def of_wheel(distribution: Distribution) -> Manifest:
-    return Manifest(_without_headers(files.read_bytes(distribution.metadata + os.sep + "RECORD", _LIMIT) or b""))
+    """Read in pieces, since fresh memory for the whole file would cost more than the reading."""
+    try:
+        with open_regular(distribution.metadata + os.sep + "RECORD") as record:
+            pieces = islice(iter(lambda: record.read(_PIECE) + record.readline(_PIECE), b""), _MOST_PIECES)
+            return Manifest(b"".join(rows for rows in pieces if not _is_of_headers(rows)))
+    except (BinaryError, OSError):
+        return Manifest(b"")
 
 
 def of_conda(record: Package) -> Manifest:
     """conda rewrites files as it installs them, so their sizes stay unknown."""
     head = (files.read_bytes(record.source, _CONDA_HEAD) or b"").partition(b'"paths_data"')[0]
-    paths = re.findall(rb'site-packages/([^"\n]*)"', _without_headers(head.replace(b'", "', b'",\n"')))
+    paths = re.findall(rb'site-packages/(?!\w+/include/)([^"\n]*)"', head)
     return Manifest(b"".join(path + b",,\n" for path in paths))
 
 
