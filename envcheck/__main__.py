@@ -28,8 +28,10 @@ def main() -> int:
 
     try:
         from . import cli
+        from .probes import fork
     except KeyboardInterrupt:
         return 130
+    fork.allow()
     status = cli.main()
     gc.freeze()  # spares the collections at exit
     return status

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from importlib import import_module
 
 from ..model.machine import Machine
 from ..model.moment import NCCL_SETTINGS
 from ..model.snapshot import Snapshot
-from ..probes.machine import gpus as gpu_probe
+from ..probes import environment
 from ..probes.machine import system
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..probes.machine.gpus import Query
+
+_NEEDED_NEXT = (".judge", "..rules.manual", "..render.terminal", "..probes.toolchain.jit")
 
 
 def gather(
@@ -25,16 +32,18 @@ def gather(
     ``several`` is for a job on several GPUs or machines.
     """
     variables, folder = dict(os.environ if variables is None else variables), _current_folder()
-    query = gpu_probe.start(variables, timeout, peers=several) if ask_driver else None
+    survey, query = environment.start(python, variables, folder, timeout, first or ""), None
     try:
-        from ..probes import environment  # loaded, like the files, while the driver is thinking
-
-        found = environment.probe(python, variables, folder, timeout, first or "")
-    except BaseException:
+        query = _ask_driver(variables, timeout, several) if ask_driver else None
+        for name in _NEEDED_NEXT:  # while the driver is thinking, and the files are being read
+            import_module(name, __package__)
+        survey.work()
+        snapshot = _surroundings(query, variables, folder)
+        return with_network(snapshot._replace(environment=survey.finish()), variables, several)
+    finally:
+        survey.abandon()
         if query:
             query.abandon()
-        raise
-    return with_network(_surroundings(query, variables, folder)._replace(environment=found), variables, several)
 
 
 def with_network(snapshot: Snapshot, variables: Mapping[str, str], several: bool = False) -> Snapshot:
@@ -50,10 +59,16 @@ def with_network(snapshot: Snapshot, variables: Mapping[str, str], several: bool
 
 def gather_machine(timeout: float, variables: Mapping[str, str]) -> Snapshot:
     """For a program that is not Python."""
-    return _surroundings(gpu_probe.start(variables, timeout), variables, _current_folder())
+    return _surroundings(_ask_driver(variables, timeout), variables, _current_folder())
 
 
-def _surroundings(query: gpu_probe.Query | None, variables: Mapping[str, str], folder: str) -> Snapshot:
+def _ask_driver(variables: Mapping[str, str], timeout: float, peers: bool = False) -> Query:
+    from ..probes.machine import gpus  # loaded once the fork is at work
+
+    return gpus.start(variables, timeout, peers=peers)
+
+
+def _surroundings(query: Query | None, variables: Mapping[str, str], folder: str) -> Snapshot:
     now = system.moment(variables, folder)
     if query is None:
         return Snapshot(Machine(system.probe(variables)), moment=now)

@@ -163,7 +163,7 @@ def check_one(found: Found, owner: str, home: str, shared: Shared, label: str = 
         moment = system.moment(variables, "")._replace(gpus=moment.gpus, host=moment.host, shell="posix")
     if not found.executable.startswith(found.place):  # a user's own packages, on top of the system's Python
         variables = {**variables, "PYTHONUSERBASE": os.path.dirname(os.path.dirname(found.place))}
-    probed = environment.examine(installation.read(found.executable), variables, "", 0)
+    probed = environment.Survey(installation.read(found.executable), variables, "", 0).finish()
     if foreign and probed.toolchain.jit:  # whether we may write to a folder says nothing of its owner
         jit = probed.toolchain.jit._replace(caches=(), spare="")
         probed = probed._replace(toolchain=probed.toolchain._replace(jit=jit))

@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from importlib.machinery import EXTENSION_SUFFIXES
 
 from ...binary.errors import BinaryError
-from ...binary.pe import Pe
+from ...binary.read import image_of
 from ...binary.source import Source, open_regular
 from ...model.record import Record
 from ...model.text import InputError, text
-from .. import files, process
+from .. import files
 from ..frameworks import MODULES
 from ..loader.system import in_folder
 
@@ -91,6 +91,8 @@ def running() -> Interpreter:
 
 def ask(python: str, variables: Mapping[str, str], folder: str, timeout: float) -> Interpreter:
     """Ask the interpreter that an executable, a command name or an environment's folder stands for."""
+    from .. import process  # the running interpreter needs no child
+
     executable = _place(python, variables, folder)
     unasked = _from_files(executable)
     if unasked:
@@ -263,7 +265,7 @@ def _resources(library: str) -> str:
     try:
         with open_regular(library) as stream:
             source = Source(stream)
-            span = Pe(source).sections(b".rsrc")[0]
+            span = image_of(source).sections(b".rsrc")[0]
             data = source.read(span.offset, min(span.size, _RESOURCES_READ)) if span else b""
     except (BinaryError, OSError):
         return ""
@@ -273,7 +275,7 @@ def _resources(library: str) -> str:
 def _cpu(folder: str, library: str) -> str:
     try:
         with open_regular(os.path.join(folder, library)) as stream:
-            return Pe(Source(stream)).linkage().cpu
+            return image_of(Source(stream)).linkage().cpu
     except (BinaryError, OSError):
         return ""
 

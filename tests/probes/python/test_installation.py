@@ -16,7 +16,7 @@ from tests.support.envs import Env
 def test_a_venv_is_described_as_when_it_is_asked(tmp_path, system_site):
     env = Env(tmp_path, system_site)
     env.torch()
-    read, asked = environment.examine(installation.read(str(env.python)), env.variables(), "", 0), env.probe()
+    read, asked = environment.Survey(installation.read(str(env.python)), env.variables(), "", 0).finish(), env.probe()
     assert read.frameworks == asked.frameworks
     assert read.python._replace(path=()) == asked.python._replace(path=())
     assert [p for p in read.python.path if "-packages" in p] == [p for p in asked.python.path if "-packages" in p]
