@@ -49,6 +49,22 @@ def keys(name: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=None)
+def naming(name: str, key: str) -> list[Row]:
+    """The rows with this entry in their first column, ``names``. No other row is parsed."""
+    return [json.loads(line.rstrip(b",\r")) for line in lines_by_name(name).get(key, ())]
+
+
+@lru_cache(maxsize=None)
+def lines_by_name(name: str) -> dict[str, list[bytes]]:
+    """The unparsed rows of such a table, under each of their names."""
+    index: dict[str, list[bytes]] = {}
+    for line in _lines(name):
+        for each in line[: line.index(b"]")].decode().split('"')[3::2]:
+            index.setdefault(each, []).append(line)
+    return index
+
+
+@lru_cache(maxsize=None)
 def _lines(name: str) -> list[bytes]:
     lines = _content(name).split(b"\n")
     first = next(at for at, line in enumerate(lines) if line.startswith(b"    {"))
