@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 from ..model.package import Package
 from ..model.record import Record
+from ..model.specifier import satisfies
 from ..model.version import numbers, within
 from . import store
+
+_TABLE = "breakages"
 
 
 class Limit(Record):
@@ -15,7 +19,7 @@ class Limit(Record):
     specifier: str
     certain: bool  # outside the range its ordinary use fails; otherwise only some part
     error: str  # what it prints then
-    source: str
+    cited: str  # the key of its source
     abi: bool = False  # the holder was compiled against an older release of the package
     marker: tuple[str, ...] = ()  # a file of the holder, and the text or undefined symbol in it that is at fault
     under: tuple[str, ...] = ()  # it matters only where one of these is installed
@@ -24,12 +28,16 @@ class Limit(Record):
     builds: bool = False  # without any of ``under``, it still stops the build of an extension
     lazy: bool = False  # the holder's own import works, and what fails is loaded later
 
+    @property
+    def source(self) -> str:
+        return str(store.table(_TABLE)["sources"][self.cited])
+
 
 def limits(name: str, version: str, installer: str = "pip", os: str = "linux", build: str = "") -> tuple[Limit, ...]:
     """What this release of a distribution needs of others. ``build`` is conda's build string, where known."""
     return tuple(
         _limit(row)
-        for row in store.by_name("breakages").get(name, ())
+        for row in store.naming(_TABLE, name)
         if numbers(version)
         and within(version, *row["when"]["version"])
         and row["when"].get("installer", installer) == installer
@@ -45,6 +53,16 @@ def of(package: Package, os: str = "linux") -> tuple[Limit, ...]:
     return tuple(limit for limit in found if limit.error not in package.mended)
 
 
+def involved(versions: Mapping[str, str], os: str = "linux") -> set[str]:
+    """The distributions that it takes to judge the rows which these versions, by name, may break."""
+    found: set[str] = set()
+    for name in versions.keys() & store.lines_by_name(_TABLE).keys():
+        for limit in limits(name, versions[name], os=os):
+            if limit.package in versions and not satisfies(versions[limit.package], limit.specifier):
+                found.update((name, limit.package, *limit.under))
+    return found
+
+
 def concern(name: str) -> bool:
     """Whether some row speaks of this distribution."""
     return name in _named()
@@ -52,19 +70,18 @@ def concern(name: str) -> bool:
 
 @lru_cache(maxsize=None)
 def _named() -> frozenset[str]:
-    rows = store.rows("breakages")
+    rows = store.rows(_TABLE)
     return frozenset(name for row in rows for name in (*row["names"], row["package"], *row.get("under", ())))
 
 
 def _limit(row: store.Row) -> Limit:
-    source = store.table("breakages")["sources"][row["source"]]
     further = row.get("abi", False), tuple(row.get("marker", ())), tuple(row.get("under", ())), row.get("unless", "")
     return Limit(
         row["package"],
         row["needs"],
         row["certain"],
         row["error"],
-        source,
+        row["source"],
         *further,
         "only_marked" in row,
         "builds" in row,
@@ -74,4 +91,4 @@ def _limit(row: store.Row) -> Limit:
 
 def can_be_built_for_old_numpy(name: str) -> bool:
     """Whether some release of this distribution has a limit that comes from NumPy's ABI."""
-    return any(row.get("abi") for row in store.by_name("breakages").get(name, ()))
+    return any(row.get("abi") for row in store.naming(_TABLE, name))

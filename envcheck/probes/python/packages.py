@@ -53,7 +53,8 @@ class Packages:
 
     def watched(self, owners: Iterable[str], importer: Importer | None = None) -> tuple[Package, ...]:
         """The first copy of each watched distribution and of the named ones, then what only conda knows of."""
-        wanted = {*owners, *_CONDA_NAMES}
+        versions = {distribution.name: distribution.version for distribution in reversed(self.distributions)}
+        wanted = {*owners, *_CONDA_NAMES, *breakages.involved(versions, OS)}
         by_name: dict[str, list[Distribution]] = {}
         for distribution in self.distributions:
             if distribution.name in wanted or known.is_watched(distribution.name):
