@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from ..model.package import Package
 from ..model.record import Record
-from ..model.specifier import satisfies
+from ..model.specifier import satisfies, split
 from ..model.version import numbers, within
 from . import store
 
@@ -23,10 +23,20 @@ class Limit(Record):
     abi: bool = False  # the holder was compiled against an older release of the package
     marker: tuple[str, ...] = ()  # a file of the holder, and the text or undefined symbol in it that is at fault
     under: tuple[str, ...] = ()  # it matters only where one of these is installed
-    unless: str = ""  # VARIABLE=value that lifts it
+    unless: str = ""  # each VARIABLE=value that lifts it, between blanks
     only_marked: bool = False  # the version alone says nothing: it applies only where the marker was seen
     builds: bool = False  # without any of ``under``, it still stops the build of an extension
     lazy: bool = False  # the holder's own import works, and what fails is loaded later
+    beside: tuple[str, ...] = ()  # it matters only where all these requirements are met
+    spared_by: tuple[str, ...] = ()  # distributions that work around it
+    required: bool = False  # the package must be installed too
+    mended_in: str = ""  # a later release of the holder that is free of it, where no table lists its releases
+
+    def holds_among(self, version_of: Callable[[str], str | None]) -> bool:
+        """Whether ``beside`` and ``spared_by`` leave it in force. The function gives None for what is not installed."""
+        found = ((version_of(name), specifier) for name, specifier in map(split, self.beside))
+        is_met = all(version and satisfies(version, specifier) for version, specifier in found)
+        return is_met and all(version_of(name) is None for name in self.spared_by)
 
     @property
     def source(self) -> str:
@@ -58,8 +68,10 @@ def involved(versions: Mapping[str, str], os: str = "linux") -> set[str]:
     found: set[str] = set()
     for name in versions.keys() & store.lines_by_name(_TABLE).keys():
         for limit in limits(name, versions[name], os=os):
-            if limit.package in versions and not satisfies(versions[limit.package], limit.specifier):
-                found.update((name, limit.package, *limit.under))
+            version = versions.get(limit.package)
+            if limit.required if version is None else not satisfies(version, limit.specifier):
+                found.update((name, limit.package, *limit.under, *limit.spared_by))
+                found.update(split(each)[0] for each in limit.beside)
     return found
 
 
@@ -86,6 +98,10 @@ def _limit(row: store.Row) -> Limit:
         "only_marked" in row,
         "builds" in row,
         "lazy" in row,
+        tuple(row.get("beside", ())),
+        tuple(row.get("spared_by", ())),
+        "required" in row,
+        row.get("mended_in", ""),
     )
 
 

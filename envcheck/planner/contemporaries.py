@@ -27,6 +27,8 @@ def options(failed: Import, needs: str, snapshot: Snapshot) -> Iterator[tuple[Pi
         yield from _undated(failed, day, snapshot)
         return
     of_that_day = history.on_date(failed.provider, day, python) if day else None
+    if of_that_day and not needs and _went_with_the_major(failed, day):
+        yield from _before_major(failed, snapshot, past_first=True)
     if of_that_day and key(of_that_day.version) != key(failed.provider_version):
         is_too_new = key(of_that_day.version) < key(failed.provider_version)
     elif needs or failed.missing:
@@ -72,10 +74,23 @@ def newest_declared(failed: Import, snapshot: Snapshot) -> Iterator[tuple[Pin, .
     return iter([chosen] if chosen else [])
 
 
-def _before_major(failed: Import, snapshot: Snapshot) -> Iterator[tuple[Pin, ...]]:
+def _went_with_the_major(failed: Import, day: str) -> bool:
+    """Whether a whole module is missing from a major release that was still young on the holder's day.
+
+    Such a release drops modules, and many a package that comes out after it is still written for the one before.
+    """
+    if not failed.detail.startswith("ModuleNotFoundError") or interfaces.covers(failed.provider):
+        return False
+    number = major(failed.provider_version)
+    first = next((each.date for each in history.releases(failed.provider) if major(each.version) == number), "")
+    return bool(number and first) and first <= day < history.later(first, 12)
+
+
+def _before_major(failed: Import, snapshot: Snapshot, past_first: bool = False) -> Iterator[tuple[Pin, ...]]:
     """The provider's last major release is the likeliest to have dropped the name."""
     number = major(failed.provider_version) or 0
-    chosen = choose(snapshot, {failed.provider: f"<{number}"}, [failed.holder]) if number > 1 else None
+    has_earlier = number > 1 or (number == 1 and past_first)
+    chosen = choose(snapshot, {failed.provider: f"<{number}"}, [failed.holder]) if has_earlier else None
     is_too_early = bool(chosen and chosen[0].version and not satisfies(chosen[0].version, earliest(failed, snapshot)))
     return iter([chosen] if chosen and not is_too_early else [])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Iterable, Iterator, Mapping
 
-from ..matrix import bounds, breakages, history, imports
+from ..matrix import bounds, breakages, history, imports, openmmlab
 from ..matrix import packages as known
 from ..model.framework import CPU
 from ..model.package import MODULE, NAME, Package
@@ -16,7 +16,7 @@ from ..rules.packages.imports import installed, needs_of, requirements
 from ..steps.pins import Pin, is_released
 from .companions import example
 from .names import keeping, names_taken
-from .request import is_planned
+from .request import MMCV_OWNERS, is_planned
 
 __all__ = ["OUTLIVES", "Pin", "choose", "goes_up", "options", "plain_frameworks", "with_leftovers"]
 
@@ -118,6 +118,18 @@ def plain_frameworks(snapshot: Snapshot) -> set[str]:
     return {name for front, back in halves if back for name in (front, back)}
 
 
+def _has_wheel(name: str, specifier: str, day: str, python: str) -> bool:
+    """Where no listed release is in the range, as with a release candidate, the one of that day stands for it."""
+    releases = history.releases(name, python)
+    if not python or is_planned(name) or not any(each.wheels for each in releases):
+        return True
+    if any(each.has_wheel(python) and satisfies(each.version, specifier) for each in reversed(releases)):
+        return True
+    if any(satisfies(each.version, specifier) for each in releases):
+        return False
+    return all(each.has_wheel(python) for each in [each for each in releases if each.date <= day][-1:])
+
+
 class _Search:
     """Takes one broken limit at a time, and tries the nearest releases of either side. No package moves twice."""
 
@@ -140,6 +152,10 @@ class _Search:
             self._on.setdefault(limit.provider, []).append(limit)
         self._broken = {limit for limits in self._own.values() for limit in limits if self._breaks(limit, {})}
         self._broken_pairs = {limit[:2] for limit in self._broken}
+        # OpenMMLab's pure packages need no planner, unless the fault lies between two of the family.
+        family = set(openmmlab.names())
+        is_within = any(goal.holder and goal.provider in family for goal in goals)
+        self._pure = set() if is_within else (free & family).difference(MMCV_OWNERS)
         self._movable: set[str] = set()
         self._weight = _PARTLY
         self._steps = 0
@@ -183,7 +199,8 @@ class _Search:
     def _can_move(self, name: str, moves: Mapping[str, Pin]) -> bool:
         """A framework, and what comes in a build for each, is the planner's to move."""
         in_builds = is_planned(name) or known.is_vendor(name) or known.folder_of(name) in self._frameworks()
-        return bool(name) and name not in moves and name not in self._fixed and (name in self._movable or not in_builds)
+        is_plain = name in self._movable or name in self._pure or not in_builds
+        return bool(name) and name not in moves and name not in self._fixed and is_plain
 
     def _frameworks(self) -> set[str]:
         return {framework.name for framework in self._snapshot.environment.frameworks}
@@ -223,9 +240,14 @@ class _Search:
         return self._named[name]
 
     def _breaks(self, limit: _Limit, moves: Mapping[str, Pin]) -> bool:
-        pin, package = moves.get(limit.provider), self._present.get(limit.provider)
-        version = pin.version or pin.example if pin else package.version if package else None
+        pin = moves.get(limit.provider)
+        version = pin.version or pin.example if pin else self._version(limit.provider)
         return limit.required if version is None else not satisfies(version, limit.specifier)
+
+    def _version(self, name: str) -> str | None:
+        """A framework answers to its own name, whichever distribution has brought it."""
+        found = self._present.get(name) or self._snapshot.environment.framework(name)
+        return found.version if found else None
 
     def _candidates(self, name: str, moves: Mapping[str, Pin]) -> list[Pin]:
         """Of the releases that leave the same packages to be moved, the nearest; those that leave the fewest first.
@@ -262,7 +284,7 @@ class _Search:
         compiled = any(each.wheels for each in releases)
         usable = [each for each in releases if key(each.version) != key(was) and self._installs(each, compiled)]
         usable = [each for each in usable if all(satisfies(each.version, specifier) for specifier in firm)]
-        versions = [each.version for each in usable if self._is_spared(name, each)]
+        versions = [each.version for each in usable if self._is_spared(name, each) and self._brings_wheels(each)]
         earlier = [version for version in reversed(versions) if not was or key(version) < key(was)]
         beyond = self._beyond_its_time(name, earlier, moves)
         earlier = [version for version in earlier if version not in beyond] + beyond[::-1]
@@ -302,6 +324,11 @@ class _Search:
             return True
         return satisfies(self._python, release.python) and (not compiled or release.has_wheel(self._python))
 
+    def _brings_wheels(self, release: history.Release) -> bool:
+        """Whether the absent packages that it requires install without a compiler too. The search sees to the rest."""
+        absent = (each for each in release.requires.items() if each[1] and each[0] not in self._present)
+        return all(_has_wheel(name, specifier, release.date, self._python) for name, specifier in absent)
+
     def _is_spared(self, name: str, release: history.Release) -> bool:
         """Whether another release of the subject is free of the needs that only its installed files showed.
 
@@ -334,6 +361,12 @@ class _Search:
 
         Where its own declared bound is in the way, the installer finds the release that declares another.
         """
+        if name == self._subject and name in self._present:
+            wanted = {goal.provider for goal in self._goals}
+            mended = [row.mended_in for row in breakages.of(self._present[name]) if row.package in wanted]
+            if any(mended):
+                version = max(filter(None, mended), key=key)
+                return [Pin(name, "", was, "==" + version, version)]
         own = [each for each in self._own.get(name, ()) if each.provider in moves and self._breaks(each, moves)]
         if own and all(limit.declared for limit in own) and numbers(was):
             specifier = (">" if goes_up(moves[own[0].provider]) else "<") + public(was)
@@ -348,7 +381,8 @@ class _Search:
 
     def _release_limits(self, name: str, version: str) -> list[_Limit]:
         if (name, version) not in self._known:
-            limits = self._limits(Package(name, version, "pip")) if version else []
+            asserted = openmmlab.limits(name, version) if name in self._pure else ()
+            limits = self._limits(Package(name, version, "pip", limits=asserted)) if version else []
             self._known[name, version] = limits + self._numpy_of_its_time(name, version) + self._half(name, version)
         return self._known[name, version]
 
@@ -380,6 +414,8 @@ class _Search:
             required = need.kind == MODULE or (need.ordinary and need.name.partition(".")[0] in self._dropped)
             limits.append(_Limit(name, need.provider, need.specifier, weight, required))
         for row in breakages.of(package, snapshot.machine.system.os or "linux"):
-            if not row.only_marked and (not row.under or not self._present.keys().isdisjoint(row.under)):
-                limits.append(_Limit(name, row.package, row.specifier, _SURE if row.certain else _PARTLY))
+            is_under = not row.under or not self._present.keys().isdisjoint(row.under)
+            if is_under and not row.only_marked and row.holds_among(self._version):
+                weight = _SURE if row.certain else _PARTLY
+                limits.append(_Limit(name, row.package, row.specifier, weight, row.required))
         return [limit for limit in limits if limit.specifier or limit.required]

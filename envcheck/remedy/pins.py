@@ -212,7 +212,7 @@ def fix_by_other_pin(finding: Finding, snapshot: Snapshot, intent: Intent) -> It
     """Move the other side of the pair. Where no pin will do, move the framework or say what to look for."""
     options = _options(finding, snapshot)
     yield from options[1:]
-    broken = _broken(finding, snapshot) if not options and finding.kind == imports.KIND else []
+    broken = _broken(finding, snapshot) if not options and finding.kind in (imports.KIND, "breakage") else []
     for package, need in (each for each in broken[:1] if not _lacks_a_build(each[1], snapshot)):
         if not imports.has_no_boundary(need):
             yield from by_framework(finding, need.provider, need.specifier, snapshot, intent)

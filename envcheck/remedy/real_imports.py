@@ -22,7 +22,10 @@ from ..steps.draft import Change, Draft
 from .pins import by_dates, by_framework, changes, for_names, for_this_python, is_guess, left_to_installer, pinning
 from .stack import add_planned
 
-_IN_ITS_CODE = ("NameError", "AttributeError", "TypeError", "ImportError", "SyntaxError")  # not in its surroundings
+_IN_ITS_CODE = (  # not in its surroundings
+    *("NameError", "AttributeError", "TypeError", "ImportError", "SyntaxError"),
+    *("KeyError", "LookupError", "ValueError"),
+)
 
 
 def leading_failures(findings: tuple[Finding, ...], snapshot: Snapshot) -> tuple[Import, ...]:

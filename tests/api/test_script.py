@@ -384,8 +384,18 @@ def test_a_name_that_a_star_no_longer_brings_is_the_providers(bench):
     assert bench.run("import aged") == [("error", "aged 1.0 uses base.Optional, which base 2.0 does not have")]
 
 
-def test_a_fault_in_its_own_code_gets_the_last_patch_release(bench):
-    bench.package("diffusers", "undefined", "0.21.0")
+@pytest.mark.parametrize(("other", "capped"), [("base<3", True), ("base<5", False)])
+def test_a_cap_in_the_holders_extras_bounds_the_provider(bench, other, capped):
+    bench.package("base", version="4.0")
+    extras = ['base<3; extra == "one"', other + '; extra == "two"']
+    bench.package("unlisted", "if 1:\n    import base.gone", requires=extras)
+    bench.run("import unlisted")
+    assert (bench.installs() == ["'base<3'"]) == capped
+
+
+@pytest.mark.parametrize("source", ["undefined", "{}['taken']", "int('1.x')"])
+def test_a_fault_in_its_own_code_gets_the_last_patch_release(bench, source):
+    bench.package("diffusers", source, "0.21.0")
     assert bench.run("import diffusers") == [("error", "diffusers 0.21.0 fails when it is imported")]
     assert bench.installs()[0].endswith("diffusers==0.21.4")
     assert not bench.findings[0].fixes[0].checked

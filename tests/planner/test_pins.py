@@ -25,6 +25,13 @@ INDEX = {
     "nlp": [release("0.1", "2019-01-01"), release("1.0", tok="<2"), release("2.0", "2025-01-01", tok=">=2")],
     "numpy": [release("1.9", "2023-01-01"), release("2.0", "2024-06-01")],
     "fast": [release(f"{at}.0", f"202{at}-04-01", wheels=("3.11",), numpy=">=1") for at in (3, 4, 5)],
+    "old": [
+        release("1.0", "2020-01-01"),
+        release("2.0", "2021-02-01", rust="==1.1rc1"),
+        release("3.0", "2021-03-01", rust="<2"),
+        release("4.0", "2023-01-01", rust="<3"),
+    ],
+    "rust": [release("1.0", "2021-01-01", wheels=("3.8",)), release("2.0", "2022-12-01", wheels=("3.11",))],
     "tok": [release("1.0"), release("1.5"), release("2.0"), release("3.0")],
     "arr": [
         release("1.0", wheels=("3.11",)),
@@ -70,6 +77,7 @@ def shown(chosen):
         ("fast==5.0 numpy==2.0", {"fast": "<4"}, "fast==3.0 numpy==1.9"),  # it was compiled for NumPy 1
         ("app==2.0 tok==3.0", {"app": ">=4"}, None),  # torch stays
         ("arr==2.0", {"arr": "<2"}, "arr==1.0"),  # a wheel for this Python
+        ("old==1.0", {"old": ">1"}, "old==4.0"),  # and for what it brings along
         ("rare==3.0", {"rare": "<2"}, "rare<2"),
         ("", {"torch": ">=2.6"}, None),
     ],

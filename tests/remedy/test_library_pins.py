@@ -138,3 +138,22 @@ def test_what_only_a_replaced_release_brought_is_removed_far_back(is_wanted):
     commands = first_fix(facts("huggingface-hub==1.12.0", new, helper, holder), "aged")
     assert ("uninstall -y helper" in commands) != is_wanted
     assert ("helper<0.9" in commands[-1]) == is_wanted
+
+
+def raised(detail, holder, provider, **more):
+    (name, version), (other, theirs) = holder.split("=="), provider.split("==")
+    failed = Import(name, outcome=RAISED, detail=detail, holder=name, holder_version=version)
+    return failed._replace(provider=other, provider_version=theirs, **more)
+
+
+def test_a_module_that_a_young_major_release_lacks_takes_the_provider_back():
+    detail = "ModuleNotFoundError: No module named 'langchain.gone'"
+    failed = raised(detail, "modelscope==1.33.0", "langchain==1.0.2", missing="langchain.gone")
+    (command,) = first_fix(failing(facts("modelscope==1.33.0 langchain==1.0.2"), failed), "modelscope")
+    assert command.startswith("install langchain==0.3.")
+
+
+def test_a_pure_package_of_openmmlab_goes_to_the_day_of_its_framework():
+    failed = raised("KeyError: 'taken twice'", "mmengine==0.8.4", "torch==2.1.2+cu121")
+    snapshot = failing(facts("mmengine==0.8.4", torch("2.1.2", "12.1")), failed)
+    assert first_fix(snapshot, "mmengine") == ["install mmengine==0.10.1"]

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Iterable, Iterator
 
-from ...matrix import bounds, imports
+from ...matrix import bounds, imports, interfaces
 from ...matrix import packages as known
 from ...model.environment import Environment
 from ...model.package import Package
@@ -24,6 +24,7 @@ _LARGEST_FILE = 1 << 25
 _HEAD, _MOST_NAMES = 1 << 15, 100
 _FROM = re.compile(r"^from (\w[\w.]*) import (\([^)]*|.*)", re.M)
 _BUNDLING = re.compile(r"""^Requires-Dist: *([^;\n]+);.*\bextra *== *['"](?:binary|bundled)['"]""", re.M)
+_OPTIONAL = re.compile(r"^Requires-Dist: *([^;\n]+);.*\bextra *==", re.M)
 _CLAUSE = r"(?:[<>]=?|[=!~]=) ?\d[\w.*]*(?<!\.)"
 _STATED = re.compile(rf"([A-Za-z][\w-]*)[ `'\"(]{{0,2}}(?:version )?({_CLAUSE}(?:, ?{_CLAUSE})*)")
 _WORD = re.compile(r"(?<![\w/\\.-])[A-Za-z][\w-]*(?![\w-]*[/\\])")
@@ -218,7 +219,16 @@ class Culprits:
         ranges = [self._declared(holder, provider)]
         ranges += [found.replace(" ", "") for name, found in _STATED.findall(said) if provider == self._named(name)]
         version = self.versions.get(provider)
+        ranges += [self._optional_cap(holder, provider, version)] if version and step.facts.get("missing") else []
         return next((each for each in ranges if provider and each and not (version and satisfies(version, each))), "")
+
+    def _optional_cap(self, holder: str, provider: str, version: str) -> str:
+        """The range in the holder's extras, if all of them cap the provider below this release and no table knows more."""
+        offered = (split(line.strip()) for line in _OPTIONAL.findall(self._metadata(holder, "METADATA")))
+        ranges = [specifier for name, specifier in offered if name == provider and specifier]
+        caps = [",".join(clause for clause in each.split(",") if clause.startswith("<")) for each in ranges]
+        is_beyond = bool(caps) and not any(satisfies(version, cap) for cap in caps)
+        return ranges[0] if is_beyond and not interfaces.covers(provider) else ""
 
     def recorded(self, environment: Environment, failures: Iterable[Import]) -> Environment:
         """The environment with a record of each culprit and of what others require of it, which a pin must keep."""

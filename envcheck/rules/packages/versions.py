@@ -88,13 +88,14 @@ def _conflicts(snapshot: Snapshot, installed: Installed) -> Iterator[Conflict]:
                 yield Conflict(holder, other, specifier)
             else:
                 yield from (Conflict(holder, found, specifier) for found in _outside(installed, other, specifier))
-        for row in (row for row in rows if not _is_lifted(row, snapshot)):
+        for row in (row for row in rows if not _is_lifted(row, snapshot, installed)):
             confirmed = not row.marker or row[:2] in stated
             runs = not row.under or any(map(installed.owners, row.under))
             if (row.only_marked and not confirmed) or not (runs or row.builds):
                 continue
             kind, fatal = "numpy" if row.abi else "breakage", row.certain and confirmed
-            for found in _outside(installed, row.package, row.specifier):
+            is_absent = row.required and snapshot.environment.listed and not installed.owners(row.package)
+            for found in [row.package] if is_absent else _outside(installed, row.package, row.specifier):
                 yield Conflict(holder, found, row.specifier, kind, fatal, row, RUN if runs else BUILD)
     if "jaxlib" in installed.by_name:
         yield from _plugins(installed.by_name["jaxlib"], installed)
@@ -110,9 +111,11 @@ def _limits(holder: Package) -> tuple[str, ...]:
     return (f"{other}<={release(holder.version)}",) if other else ()
 
 
-def _is_lifted(row: breakages.Limit, snapshot: Snapshot) -> bool:
-    variable, _, value = row.unless.partition("=")
-    return snapshot.moment.variables.get(variable) == value
+def _is_lifted(row: breakages.Limit, snapshot: Snapshot, installed: Installed) -> bool:
+    settings = (each.partition("=") for each in row.unless.split())
+    if any(snapshot.moment.variables.get(variable) == value for variable, _, value in settings):
+        return True
+    return not row.holds_among(lambda name: installed.version(name) if installed.owners(name) else None)
 
 
 def _outside(installed: Installed, name: str, specifier: str) -> list[str]:
