@@ -30,7 +30,7 @@ class Limit(Record):
     beside: tuple[str, ...] = ()  # it matters only where all these requirements are met
     spared_by: tuple[str, ...] = ()  # distributions that work around it
     required: bool = False  # the package must be installed too
-    mended_in: str = ""  # a later release of the holder that is free of it, where no table lists its releases
+    mended_in: str = ""  # a release of the holder that is free of it, where no table lists its releases
 
     def holds_among(self, version_of: Callable[[str], str | None]) -> bool:
         """Whether ``beside`` and ``spared_by`` leave it in force. The function gives None for what is not installed."""

@@ -366,7 +366,7 @@ class _Search:
             mended = [row.mended_in for row in breakages.of(self._present[name]) if row.package in wanted]
             if any(mended):
                 version = max(filter(None, mended), key=key)
-                return [Pin(name, "", was, "==" + version, version)]
+                return [Pin(name, version, was)]
         own = [each for each in self._own.get(name, ()) if each.provider in moves and self._breaks(each, moves)]
         if own and all(limit.declared for limit in own) and numbers(was):
             specifier = (">" if goes_up(moves[own[0].provider]) else "<") + public(was)

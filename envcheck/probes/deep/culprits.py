@@ -223,7 +223,7 @@ class Culprits:
         return next((each for each in ranges if provider and each and not (version and satisfies(version, each))), "")
 
     def _optional_cap(self, holder: str, provider: str, version: str) -> str:
-        """The range in the holder's extras, if all of them cap the provider below this release and no table knows more."""
+        """The range in the holder's extras, if all of them cap the provider lower and no table knows more."""
         offered = (split(line.strip()) for line in _OPTIONAL.findall(self._metadata(holder, "METADATA")))
         ranges = [specifier for name, specifier in offered if name == provider and specifier]
         caps = [",".join(clause for clause in each.split(",") if clause.startswith("<")) for each in ranges]
