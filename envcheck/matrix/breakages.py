@@ -9,7 +9,7 @@ from ..model.package import Package
 from ..model.record import Record
 from ..model.specifier import satisfies, split
 from ..model.version import numbers, within
-from . import store
+from . import packages, store
 
 _TABLE = "breakages"
 
@@ -32,11 +32,14 @@ class Limit(Record):
     required: bool = False  # the package must be installed too
     mended_in: str = ""  # a release of the holder that is free of it, where no table lists its releases
 
-    def holds_among(self, version_of: Callable[[str], str | None]) -> bool:
-        """Whether ``beside`` and ``spared_by`` leave it in force. The function gives None for what is not installed."""
+    def is_beside(self, version_of: Callable[[str], str | None]) -> bool:
+        """Whether ``beside`` is met. The function gives None for what is not installed."""
         found = ((version_of(name), specifier) for name, specifier in map(split, self.beside))
-        is_met = all(version and satisfies(version, specifier) for version, specifier in found)
-        return is_met and all(version_of(name) is None for name in self.spared_by)
+        return all(version and satisfies(version, specifier) for version, specifier in found)
+
+    def holds_among(self, version_of: Callable[[str], str | None]) -> bool:
+        """Whether ``beside`` and ``spared_by`` leave it in force."""
+        return self.is_beside(version_of) and all(version_of(name) is None for name in self.spared_by)
 
     @property
     def source(self) -> str:
@@ -65,11 +68,16 @@ def of(package: Package, os: str = "linux") -> tuple[Limit, ...]:
 
 def involved(versions: Mapping[str, str], os: str = "linux") -> set[str]:
     """The distributions that it takes to judge the rows which these versions, by name, may break."""
+
+    def version_of(name: str) -> str | None:
+        return next((versions[each] for each in packages.variants(name) if each in versions), None)
+
     found: set[str] = set()
     for name in versions.keys() & store.lines_by_name(_TABLE).keys():
         for limit in limits(name, versions[name], os=os):
             version = versions.get(limit.package)
-            if limit.required if version is None else not satisfies(version, limit.specifier):
+            is_broken = limit.required if version is None else not satisfies(version, limit.specifier)
+            if is_broken and limit.is_beside(version_of):
                 found.update((name, limit.package, *limit.under, *limit.spared_by))
                 found.update(split(each)[0] for each in limit.beside)
     return found

@@ -44,6 +44,11 @@ def test_a_sound_pair_is_not_recorded_and_no_other_row_is_parsed(env):
     assert store.naming.cache_info().currsize == 1
 
 
+@pytest.mark.parametrize(("framework", "recorded"), [("tensorflow-cpu", True), ("torch", False)])
+def test_a_package_that_lacks_another_is_recorded_only_where_that_matters(framework, recorded):
+    assert ("deepface" in breakages.involved({"deepface": "0.0.93", framework: "2.17.1"})) == recorded
+
+
 def test_the_rows_of_a_name_are_those_of_the_whole_table():
     assert {name: store.naming("breakages", name) for name in store.lines_by_name("breakages")} == store.by_name(
         "breakages"
