@@ -119,15 +119,17 @@ def plain_frameworks(snapshot: Snapshot) -> set[str]:
 
 
 def _has_wheel(name: str, specifier: str, day: str, python: str) -> bool:
-    """Where no listed release is in the range, as with a release candidate, the one of that day stands for it."""
+    """Whether a requirement of that day has a wheel for this Python. An open range vouches for no later time.
+
+    Where no listed release is in the range, as with a release candidate, the one of that day stands for it.
+    """
     releases = history.releases(name, python)
-    if not python or is_planned(name) or not any(each.wheels for each in releases):
+    if not python or not specifier or is_planned(name) or not any(each.wheels for each in releases):
         return True
-    if any(each.has_wheel(python) and satisfies(each.version, specifier) for each in reversed(releases)):
-        return True
-    if any(satisfies(each.version, specifier) for each in releases):
-        return False
-    return all(each.has_wheel(python) for each in [each for each in releases if each.date <= day][-1:])
+    timely = [each for each in releases if each.date <= history.later(day, OUTLIVES)]
+    is_capped = any(sign in specifier for sign in ("<", "==", "~="))
+    fitting = [each for each in (releases if is_capped else timely) if satisfies(each.version, specifier)]
+    return any(each.has_wheel(python) for each in fitting or timely[-1:])
 
 
 class _Search:
@@ -284,7 +286,7 @@ class _Search:
         compiled = any(each.wheels for each in releases)
         usable = [each for each in releases if key(each.version) != key(was) and self._installs(each, compiled)]
         usable = [each for each in usable if all(satisfies(each.version, specifier) for specifier in firm)]
-        versions = [each.version for each in usable if self._is_spared(name, each) and self._brings_wheels(each)]
+        versions = [each.version for each in usable if self._is_spared(name, each) and self._brings_wheels(name, each)]
         earlier = [version for version in reversed(versions) if not was or key(version) < key(was)]
         beyond = self._beyond_its_time(name, earlier, moves)
         earlier = [version for version in earlier if version not in beyond] + beyond[::-1]
@@ -324,10 +326,13 @@ class _Search:
             return True
         return satisfies(self._python, release.python) and (not compiled or release.has_wheel(self._python))
 
-    def _brings_wheels(self, release: history.Release) -> bool:
-        """Whether the absent packages that it requires install without a compiler too. The search sees to the rest."""
-        absent = (each for each in release.requires.items() if each[1] and each[0] not in self._present)
-        return all(_has_wheel(name, specifier, release.date, self._python) for name, specifier in absent)
+    def _brings_wheels(self, name: str, release: history.Release) -> bool:
+        """Whether the packages that it newly brings install without a compiler too. The search sees to the rest."""
+        if not self._snapshot.environment.listed:
+            return True
+        now = history.release(name, self._version(name) or "", self._python)
+        brought = release.requires.keys() - self._present.keys() - set(now.requires if now else ())
+        return all(_has_wheel(each, release.requires[each], release.date, self._python) for each in brought)
 
     def _is_spared(self, name: str, release: history.Release) -> bool:
         """Whether another release of the subject is free of the needs that only its installed files showed.
