@@ -55,9 +55,11 @@ def options(snapshot: Snapshot, holder: str, provider: str, needs: str) -> list[
     Whatever else keeps the holder from being imported is mended too. The least change comes first. Of equals, that is
     the one that restores a declared bound, or else the one that goes back: code for the older side then runs as it is.
     """
+    present = installed(snapshot)
+    if provider in present and "|" not in needs:  # the first clause tells on which side the provider lies
+        needs = ",".join(sorted(needs.split(","), key=lambda clause: satisfies(present[provider].version, clause)))
     limit = _Limit(holder, provider, needs, _SURE, required=True)
     found = [_Search(snapshot, [limit], {holder}, set(), holder).best()]
-    present = installed(snapshot)
     if holder in present and provider in present:
         found.append(_Search(snapshot, [limit], {provider}, {holder}, holder).best())
     if not any(found) and holder in present:  # a log may name it without its version

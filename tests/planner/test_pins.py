@@ -130,3 +130,9 @@ def test_a_holder_that_moves_escapes_all_that_its_files_showed():
     facts = installed("tok==2.0", Package("hub", "2.1", local=True), Package("app", "2.0", needs=needs))
     (chosen,) = pins.options(facts, "app", "absent", "")
     assert [pin.requirement for pin in chosen] == ["app==3.0.1"]
+
+
+def test_a_range_with_two_ends_counts_by_the_one_that_is_broken(monkeypatch):
+    monkeypatch.setitem(MINED, ("app", "2.0"), "hub <2")
+    ways = pins.options(installed("app==2.0 hub==2.1 tok==2.0"), "app", "hub", ">=1.0,<2")
+    assert sorted(map(shown, ways)) == ["app==3.0.1", "hub==1.1"]
