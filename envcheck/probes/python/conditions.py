@@ -144,7 +144,9 @@ class Conditions:
         return UNKNOWN
 
     def _version(self, module: str) -> Any:
-        return self._installed(self._inventory.provider(module)) if self._inventory and "." not in module else UNKNOWN
+        """A part may have a version of its own, unless its distribution is the whole of it, as in a namespace."""
+        provider = self._inventory.provider(module) if self._inventory else ""
+        return self._installed(provider) if provider and provider.endswith(module.partition(".")[2]) else UNKNOWN
 
     def _installed(self, name: str) -> Any:
         version = _VersionOf(self._inventory.versions.get(name, "") if self._inventory else "")

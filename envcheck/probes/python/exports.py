@@ -9,6 +9,9 @@ import os
 import re
 from typing import Iterator
 
+from ...binary.elf import Elf
+from ...binary.errors import BinaryError
+from ...binary.source import Source, open_regular
 from .. import files
 from .imports import Tracer, absolute, imported_names
 
@@ -19,6 +22,8 @@ _MAKES_NAMES = (
     *(b"globals()", b"locals()", b"vars()", b"exec(", b"(__name__", b"__getattr__", b"sys.modules"),
     *(b"lazy_import", b"lazy.", b"global_enum", b"._convert(", b"._convert_("),
 )
+_IN_EVERY_CYTHON_MODULE = (b"__test__", b"cline_in_traceback")
+_MAKES_COMPILED_NAMES = (b"from-import-* object", b"\0__getattr__\0", b"\0EnumBase\0")
 _HARMLESS = re.compile(
     rb"__getattr__\((?:self|cls)\b|[.`]__getattr__|(?:ogger|Tester)\(__name__|[\w.]exec\("
     rb"|['\"] (?:not )?in sys\.modules|sys\.modules\[[\w.]+\]\.__file__|sys\.modules\.get\(['\"]"
@@ -42,6 +47,7 @@ class Exports:
     def __init__(self, tracer: Tracer, top: str, spelt_out: bool, forwarded: str = "") -> None:
         self._tracer, self._top, self._spelt_out, self._forwarded = tracer, top, spelt_out, forwarded
         self._sources: dict[str, bytes | None] = {}
+        self._constants: dict[str, bytes] = {}
         self._lacking: dict[tuple[str, bool], str] = {}
         self._makers: dict[str, bool] = {}
         self._with_getattr: dict[str, bool] = {}
@@ -151,7 +157,11 @@ class Exports:
         while waiting:
             each = waiting.pop()
             source = self._source(each) if each.partition(".")[0] == self._top else None
-            if source is None or len(seen) > most or name.startswith("__"):
+            if len(seen) > most or name.startswith("__"):
+                return False
+            if source is None:
+                if each.partition(".")[0] == self._top and self._is_compiled_without(each, word):
+                    continue
                 return False
             lists_nothing = each in unstarred and b"__all__" not in source and b"import *" not in source
             if each != module and (lists_nothing or _leaves_out(source, word)):
@@ -177,7 +187,13 @@ class Exports:
         stub = files.read_bytes(self._tracer.file_of(module) + "i") or b""  # it has what compiled code puts there
         if _spells(stub, word, True):
             return False
-        return not self._is_rewired(module) and (self._spelt_out or not self._serves(name))
+        package = module if self._source(module) is not None else module.rpartition(".")[0]
+        return not (package and self._is_rewired(package)) and (self._spelt_out or not self._serves(name))
+
+    def _is_compiled_without(self, module: str, word: bytes) -> bool:
+        if module not in self._constants:
+            self._constants[module] = _cython_names(self._tracer.file_of(module))
+        return bool(self._constants[module]) and not _spells(self._constants[module], word)
 
     def _makes_names(self, module: str, source: bytes) -> bool:
         if module not in self._makers:
@@ -216,6 +232,19 @@ def _read(path: str) -> bytes | None:
     source = source[docstring.end() :] if docstring else source
     stub = files.read_bytes(path + "i") if b"attach_stub(" in source else None
     return _STUB.sub(b"", source) + b"\n" + stub if stub else source
+
+
+def _cython_names(path: str) -> bytes:
+    """The constants of a module that Cython compiled, if they spell each of its names. Later releases pack them."""
+    try:
+        with open_regular(path) as stream:
+            source = Source(stream)
+            (section,) = Elf(source).sections(b".rodata")
+            constants = source.read(*section) if section else b""
+    except (BinaryError, OSError):
+        return b""
+    is_spelt_out = all(b"\0%s\0" % name in constants for name in _IN_EVERY_CYTHON_MODULE)
+    return constants if is_spelt_out and not any(sign in constants for sign in _MAKES_COMPILED_NAMES) else b""
 
 
 def _leaves_out(source: bytes, word: bytes) -> bool:

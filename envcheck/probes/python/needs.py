@@ -6,6 +6,7 @@ A healthy environment must cost next to nothing, so a file is opened only where 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
 from ...matrix import bounds, history, imports
@@ -149,11 +150,15 @@ def _path(distribution: Distribution, relative: str) -> str:
 
 
 def _generated_code(distribution: Distribution, inventory: Inventory) -> Iterator[Need]:
-    """Packages that carry code for several runtimes choose in a branch, and the trace does not reach any of it."""
+    """A package may carry code for several runtimes, in a folder for each major release, and choose in a branch."""
     runtime = inventory.versions["protobuf"]
-    if all(_unfit_code(_path(distribution, relative), runtime) for relative in distribution.generated):
+    own, is_numbered = re.subn(r"(?<=\D)\d(?=/)", str(major(runtime)), distribution.generated[0], count=1)
+    is_chosen = bool(is_numbered) and os.path.exists(_path(distribution, own))
+    samples = [own] if is_chosen else distribution.generated
+    if all(_unfit_code(_path(distribution, relative), runtime) for relative in samples):
         part = inventory.main_part(distribution)
-        trace = inventory.tracer(distribution).trace(part, THOROUGH) if part else inventory.trace(distribution)
+        tracer = inventory.tracer(distribution)
+        trace = tracer.trace(part, THOROUGH, is_chosen) if part else inventory.trace(distribution, closely=is_chosen)
         loaded = sorted(path for path in trace.files if path.endswith("_pb2.py"))
         yield from [need for need in (_unfit_code(path, runtime) for path in loaded[:4]) if need][:1]
 

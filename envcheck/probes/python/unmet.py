@@ -90,8 +90,9 @@ def _absent_modules(entry: Entry, trace: Trace, inventory: Inventory) -> Iterato
                 ranges = [needs, *(change.needs for name in names for change in bounds.changes(name))]
                 ranges += [imports.provider(name, inventory.python)[1] for name in names]
                 specifier = tightest(",".join(filter(None, ranges)).split(","))
-                # No other package's folder holds a module that its distribution has dropped.
-                is_sure = not (_may_supply(module, entry, trace) if needs.startswith("<") else trace.rewires)
+                # No other package's folder holds a module that is declared, or that its distribution has dropped.
+                is_own = needs.startswith("<") or any(inventory.canonical[n] == provider for _, n in entry.requires)
+                is_sure = not (_may_supply(module, entry, trace) if is_own else trace.rewires)
                 yield Need(MODULE, provider, specifier, module, path, no_module(module), confirmed=is_sure)
 
 

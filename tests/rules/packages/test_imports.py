@@ -15,6 +15,7 @@ RETIRED = '\n_deprecations = {\n  "kept": ("Soon.", _kept),\n  # June\n  "gone":
 BY_WORD = 'def __getattr__(key):\n    if key == "aged":\n        return 1\n\n    raise AttributeError(key)\n'
 BY_TABLE = BY_WORD.replace('== "aged"', "in TABLE")
 BY_STUB = "\n__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)\n"
+CYTHON = b"\0__test__\0cline_in_traceback\0"
 LISTING = "\n__all__ = [\n    'kept',\n]\ngone = globals()\n"
 
 
@@ -123,6 +124,23 @@ def test_a_name_that_no_table_knows_is_looked_for_in_the_providers_files(env, st
     assert [(finding.severity, str(finding.message)) for finding in findings(env)] == expected
 
 
+@pytest.mark.parametrize("statement", ["from base.fast import gone", "from base import gone"])
+@pytest.mark.parametrize(
+    ("strings", "broken"),
+    [
+        (CYTHON + b"kept\0_gone\0", True),
+        (CYTHON + b"gone\0", False),
+        (CYTHON + b"from-import-* object has no __dict__\0", False),
+        (CYTHON + b"__getattr__\0", False),
+        (b"\0kept\0", False),
+    ],
+)
+def test_a_module_from_cython_spells_its_names(env, statement, strings, broken):
+    env.wheel("base", "2.0", {"base/__init__.py": "from .fast import *\n", "base/fast" + SUFFIX: module(strings)})
+    env.wheel("aged", "1.0", {"aged.py": statement + "\n"})
+    assert found(env) == [("error", API, "aged")] * broken
+
+
 def test_a_name_that_another_of_its_files_patches_in_is_there(env):
     env.wheel("base", "2.0", {"base/__init__.py": ""})
     files = {"__init__.py": "from . import shim, use", "use.py": "import base\nX = base.gone\n"}
@@ -226,6 +244,13 @@ def test_a_package_that_changes_the_path_may_bring_the_module_itself(env):
     assert found(env) == [("warning", API, "aged")]
 
 
+@pytest.mark.parametrize(("files", "severity"), [({}, "error"), ({"aged/lib/six/__init__.py": ""}, "warning")])
+def test_but_not_one_that_it_requires_and_has_no_copy_of(env, files, severity):
+    source = "import sys\nsys.path.insert(0, here)\nimport six\n"
+    env.wheel("aged", "1.0", {"aged/__init__.py": source, **files}, requires=["six"])
+    assert found(env) == [(severity, API, "aged")]
+
+
 def test_distutils_is_missed_only_where_python_lacks_it(env):
     env.wheel("aged", "1.0", {"aged/__init__.py": "from distutils import spawn\n"})
     assert found(env) == ([("error", API, "aged")] if sys.version_info >= (3, 12) else [])
@@ -282,6 +307,20 @@ def test_generated_code_must_suit_the_runtime(env, code, runtime, needs):
         assert found(snapshot(env, gpu=None, PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION="python")) == []
     write(env.site, {"wire/__init__.py": ""})
     assert found(env) == []
+
+
+@pytest.mark.parametrize(("runtime", "broken"), [("6.31.0", True), ("6.31.1", False), ("3.20.3", False)])
+def test_of_code_for_several_runtimes_the_chosen_one_counts(env, runtime, broken):
+    start = """import google.protobuf
+if google.protobuf.__version__[0] == "3":
+    from .v3.a_pb2 import *
+elif google.protobuf.__version__[0] == "6":
+    from .v6.a_pb2 import *
+"""
+    files = {"__init__": start, "v3/__init__": "", "v3/a_pb2": OLD_CODE, "v6/__init__": "", "v6/a_pb2": NEW_CODE}
+    env.wheel("protobuf", runtime, {"google/protobuf/__init__.py": "__version__ = 1\n"})
+    env.wheel("wire", "1.0", {f"wire/{name}.py": code for name, code in {**files, "z_pb2": ""}.items()})
+    assert found(env) == [("error", VERSIONS, "wire")] * broken
 
 
 def test_a_bound_that_the_package_enforces_is_read_from_its_files(env):
