@@ -65,7 +65,7 @@ def _flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Fl
             statement = b"\nif %s: pass" % test + statement[unread.end() :]
         tree = parse(statement) if len(statement) < LARGEST and _BEARS.search(statement) else None
         if tree:
-            run, lines = Run(module, match.start(), usual).through(tree.body), statement.split(b"\n")
+            run, lines = Run(module, match.start(), usual).through(tree.body), statement.splitlines()
             pieces += [source[done:end], *_at_margin(run.sure, lines)]
             tried += _at_margin(run.tried, lines)
             done, refusal = end, refusal or run.refusal
@@ -88,7 +88,7 @@ def _served_lazily(module: Module, name: str) -> bytes:
             statement = statement_at(source, max(start, 0))
             tree = parse(statement)
             if tree:
-                return b"".join(_at_margin(Run(module, block.start()).through(tree.body).sure, statement.split(b"\n")))
+                return b"".join(_at_margin(Run(module, block.start()).through(tree.body).sure, statement.splitlines()))
     return b""
 
 
