@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from typing import Iterable
+from typing import Iterable, Iterator
 
 from ...matrix import bounds, imports
 from ...model.package import Need
@@ -12,8 +12,8 @@ from ...model.version import canonical
 from ..frameworks import DISTRIBUTIONS
 from .imports import Trace, Tracer, with_parents
 from .inventory import MONTHS, THOROUGH, Entry, Inventory, has_a_pre_release, is_library, overridden
-from .parts import add_faults, has_time, read_parts
-from .unmet import unmet_imports
+from .parts import add_faults, extras_wanted, has_time, read_parts
+from .unmet import absent_tops, unmet_imports
 
 _GLANCE = 6  # files read of a package that nothing speaks against
 
@@ -21,12 +21,15 @@ _GLANCE = 6  # files read of a package that nothing speaks against
 def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
     """Add the needs of the ordinary parts of these packages, and of whatever they import."""
     waiting: list[Trace] = []
+    examples: list[Trace] = []
     for name, trace in read.items():
-        waiting += [trace, *read_parts(inventory.entries[name], trace, inventory)]
-    seen = {path for trace in waiting for path in trace.files}
+        waiting.append(trace)
+        for part, is_example in read_parts(inventory.entries[name], trace, inventory):
+            (examples if is_example else waiting).append(part)
+    seen = {path for trace in waiting + examples for path in trace.files}
     asked: set[str] = set()
     spent: Counter[str] = Counter()
-    for importer in waiting:
+    for importer, is_example in _in_turn(waiting, examples):
         names = [name for name in importer.foreign if name not in asked]
         asked.update(names)
         for (provider, _), starts in _by_package(names, inventory).items():
@@ -38,17 +41,29 @@ def read_further(inventory: Inventory, read: dict[str, Trace]) -> None:
             if trace.files:
                 spent[provider] += len(trace.files)
                 seen.update(trace.files)
-                needs = [need for need in unmet_imports(entry, _after(trace, waiting), inventory) if need.confirmed]
-                for need in needs:
-                    add_faults(entry, [need], _statement(need, starts, tracer), inventory)
-                waiting.append(trace)
+                loaded = _after(trace, waiting + examples, inventory)
+                wanted = extras_wanted(loaded, inventory) if is_example else set()
+                for need in [need for need in unmet_imports(entry, loaded, inventory) if need.confirmed]:
+                    statement = _statement(need, starts, tracer)
+                    if not (wanted and statement):
+                        add_faults(entry, [need], statement, inventory)
+                if not wanted:
+                    (examples if is_example else waiting).append(trace)
 
 
-def _after(trace: Trace, earlier: list[Trace]) -> Trace:
+def _in_turn(sure: list[Trace], examples: list[Trace]) -> Iterator[tuple[Trace, bool]]:
+    """Each list may grow while it has its turn."""
+    yield from ((trace, False) for trace in sure)
+    yield from ((trace, True) for trace in examples)
+
+
+def _after(trace: Trace, earlier: list[Trace], inventory: Inventory) -> Trace:
     """With the files that were loaded before it, any of which may have changed the path or put a name back."""
     top = next(iter(trace.paths)).partition(".")[0]
     same = [each for each in earlier if next(iter(each.paths), "").partition(".")[0] == top]
     rewires = tuple(source for each in (trace, *same) for source in each.rewires)
+    quoted = [quote + name.encode() + quote for name in absent_tops(trace, inventory) for quote in (b'"', b"'")]
+    rewires += tuple(source for each in earlier for source in each.rewires if any(name in source for name in quoted))
     return trace._replace(rewires=rewires, before=tuple(head for each in earlier for head in each.heads))
 
 
@@ -90,6 +105,6 @@ def _is_at_odds(entry: Entry, inventory: Inventory) -> bool:
 
 def _extras(entry: Entry, inventory: Inventory) -> list[Entry]:
     """The installed libraries that it can use and does not require."""
-    named = re.findall(r"\nRequires-Dist: *([\w.-]+).*extra ==", entry.distribution.read("METADATA") or "")
+    named = re.findall(r"\nRequires-Dist: *([\w.-]+)[^\w.\n-].*extra ==", entry.distribution.read("METADATA") or "")
     found = (inventory.entries.get(name) for name in set(map(canonical, named)))
     return [each for each in found if each and is_library(each)]

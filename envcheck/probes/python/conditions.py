@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         versions: dict[str, str]
 
         def is_standard(self, module: str) -> bool: ...
+        def read(self, relative: str) -> str | None: ...
         def provider(self, dotted: str) -> str: ...
         def exports(self, provider: str, module: str) -> Exports | None: ...
 
@@ -47,6 +48,8 @@ _PARSES = re.compile(r"_?(?:parse|(?:parse_|digit_|Loose|Pkg)?[Vv]ersion|version
 _FINDS = re.compile(r"_?(?:is_)?(?:module|package|dep)_(?:available|installed)")
 _COMPARES = re.compile(r"is_(\w+?)_(?:version|(greater_or_equal))")
 _REQUIREMENT = re.compile(r"[\w.-]+ *(?:[<>=!]=? *[\w.]+[, ]*)*")
+_OWN_VERSION = re.compile(r"""^__version__ = ["'](.*)["']$""", re.M)
+_MOST_ITEMS = 200  # in a tuple and the tuples in it
 _PLAIN: dict[str, Callable[..., Any]] = {"int": int, "bool": bool, "tuple": tuple, "len": len, "all": all, "any": any}
 
 
@@ -77,7 +80,9 @@ class Conditions:
     """Without an inventory, only the Python is known."""
 
     def __init__(self, python: tuple[int, ...], inventory: Installed | None) -> None:
-        self._python, self._inventory = python, inventory
+        self._python = (*python, "final", 0) if len(python) == 3 else python
+        self._inventory = inventory
+        self._spelt: dict[str, list[str]] = {}  # by module, the versions that its first file gives it
         self.compared: list[tuple[str, str]] = []  # a distribution, and the range in which its test would have flipped
 
     def finds(self, module: str) -> bool | None:
@@ -86,7 +91,7 @@ class Conditions:
         if not inventory or not top.isidentifier() or inventory.is_standard(top):
             return None
         if not inventory.importer.knows(top):
-            return False
+            return None if top.startswith("_") else False  # a private one may be built into that interpreter
         copies = inventory.importer.copies(top)
         inside = module.split(".")[1:]
         return True if copies and (not inside or inventory.importer.resolve(os.path.join(copies[0], *inside))) else None
@@ -146,7 +151,14 @@ class Conditions:
     def _version(self, module: str) -> Any:
         """A part may have a version of its own, unless its distribution is the whole of it, as in a namespace."""
         provider = self._inventory.provider(module) if self._inventory else ""
-        return self._installed(provider) if provider and provider.endswith(module.partition(".")[2]) else UNKNOWN
+        if not self._inventory or not provider or not provider.endswith(module.partition(".")[2]):
+            return UNKNOWN
+        if module not in self._spelt:
+            path, read = module.replace(".", "/"), self._inventory.read
+            self._spelt[module] = _OWN_VERSION.findall(read(path + "/__init__.py") or read(path + ".py") or "")
+        installed = numbers(self._inventory.versions[provider])[:2]
+        is_another = any(numbers(each)[:2] not in (installed, (), (0, 0)) for each in self._spelt[module])
+        return UNKNOWN if is_another else self._installed(provider)
 
     def _installed(self, name: str) -> Any:
         version = _VersionOf(self._inventory.versions.get(name, "") if self._inventory else "")
@@ -180,9 +192,19 @@ class Conditions:
 def computed(function: Callable[..., Any], *values: Any) -> Any:
     try:
         result = function(*values)
-    except (TypeError, ValueError, LookupError):
+    except (TypeError, ValueError, LookupError, OverflowError):
         return UNKNOWN
-    return tuple(result) if isinstance(result, list) else result
+    return small(tuple(result)) if isinstance(result, (list, tuple)) else result
+
+
+def small(items: tuple[Any, ...]) -> Any:
+    """The tuple, unless it is large. One that holds another twice doubles in each line."""
+    inside = list(items)
+    for each in inside:
+        if len(inside) > _MOST_ITEMS:
+            return UNKNOWN
+        inside += each if type(each) is tuple else ()
+    return items
 
 
 def is_plain(value: Any) -> bool:

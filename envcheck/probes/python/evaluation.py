@@ -14,12 +14,14 @@ from typing import Any, Callable, Iterator, Sequence
 
 from ...model.record import Record
 from .. import files
-from .conditions import UNKNOWN, Conditions, Dotted, Raised, Version, computed, is_plain, truth
-from .imports import absolute, outside_docstrings
+from .conditions import UNKNOWN, Conditions, Dotted, Raised, Version, computed, is_plain, small, truth
+from .imports import absolute, outside_docstrings, rewires
 from .syntax import OPERATORS, parse
 
 _START = re.compile(rb"\n(?!(?:else|elif|except|finally)\b)(?=[A-Za-z_@])")
 _STAR = re.compile(rb"\nfrom ([\w.]+) import \*")
+_CHANGES_NAMES = re.compile(rb"from ([\w.]+) import \*|globals\(\)(?:\.update|\[\w+\] =)")
+_MAY_NOT_BIND = re.compile(rb"\n(?:if|try|for|while|with|del)\b")
 _IN_WORD = re.compile(rb"[\w.\"']")
 _DEFINES = re.compile(rb"\n(?:async def|def|class) +(\w+)")
 _ASKS = re.compile(r"(?i)(?:^|_)(?:is|has)_|available|version|installed")  # the names followed into another package
@@ -29,7 +31,7 @@ _IMPORT_ERRORS = ("PackageNotFoundError", "ModuleNotFoundError", "ImportError") 
 _METHODS = ("split", "startswith", "endswith", "lower", "partition")
 _DEEPEST, _LONGEST = 12, 3000  # nested look-ups and calls; bytes of a function that is followed
 LARGEST = 1 << 15  # bytes of any other statement that is parsed
-_MOST_STEPS = 50_000  # expressions that are evaluated in one check
+_MOST_STEPS = 100_000  # expressions that are evaluated, and statements that are searched, in one check
 _LITERALS = ("Constant", "Str", "Num", "NameConstant")  # Python 3.7 has a class for each
 _UNBOUND: Any = object()
 
@@ -60,16 +62,20 @@ class Modules:
             self._read[name] = Module(self, name, package, b"\n" + (source or b"")) if is_whole else None
         return self._read[name]
 
-    def resolve(self, value: Any, top: str) -> Any:
+    def resolve(self, value: Any, asker: Module) -> Any:
         """What an imported name stands for in its own module."""
         if not isinstance(value, Dotted):
             return value
         owner, _, name = value.name.rpartition(".")
         if name == "__version__":
             return self.conditions.attribute(Dotted(owner), name)
-        is_followed = owner.partition(".")[0] == top or _ASKS.search(name)
+        is_followed = owner.partition(".")[0] == asker.top or _ASKS.search(name)
         module = self.get(owner) if owner and is_followed and not self.file_of(value.name) else None
         found = module.value(name) if module else self.conditions.attribute(Dotted(owner), name) if owner else value
+        if module and is_plain(found):  # a setting, which its users may change
+            assigned = b".%s = " % name.encode()
+            if any(each and assigned in each.source for each in (asker, self.get(module.top))):
+                return value
         return value if found is UNKNOWN or found is _UNBOUND else found
 
 
@@ -78,24 +84,46 @@ class Module:
         self.modules, self.name, self.package, self.source = modules, name, package, source
         self.top = name.partition(".")[0]
         self._bound: dict[int, dict[str, Any]] = {}
-        self._globals: set[bytes] | None = None  # the names that a function may change
+        self._globals: set[bytes] | None = None  # the names that a function or an expression may change
         self._starts: list[int] = []
+        self._changes: list[re.Match[bytes]] | None = None
         self._trees: dict[int, tuple[list[ast.stmt], set[str]]] = {}
 
     def value(self, name: str, before: int | None = None) -> Any:
         """What the name stands for at that place of the source, or after its end."""
         word = name.encode()
+        end = len(self.source) if before is None else before
         if self.modules.depth > _DEEPEST or self._is_global(word):
             return UNKNOWN
         self.modules.depth += 1
         try:
-            for start in self._mentions(word, len(self.source) if before is None else before):
+            for start in self._mentions(word, end):
                 found = self._binding(name, start)
+                if is_plain(found) and self._may_change(word, start, end):
+                    return UNKNOWN
                 if found is not _UNBOUND:
-                    return self.modules.resolve(found, self.top)
+                    return self.modules.resolve(found, self)
             return _UNBOUND
         finally:
             self.modules.depth -= 1
+
+    def has(self, name: str) -> bool:
+        """Whether it binds the name, and not only in a block that may be passed over."""
+        for start in self._mentions(name.encode(), len(self.source)):
+            found = self._binding(name, start)
+            if found is not _UNBOUND and (found is not UNKNOWN or not _MAY_NOT_BIND.match(self.source, start)):
+                return True
+        return False
+
+    def _may_change(self, word: bytes, start: int, end: int) -> bool:
+        """Whether a star or ``globals()`` between these places may give the name another value."""
+        if self._changes is None:
+            self._changes = list(_CHANGES_NAMES.finditer(self.source))
+        for star in (each.group(1) for each in self._changes if start < each.start() < end):
+            module = self.modules.get(absolute(star.decode(), self.package)) if star else None
+            if not module or word in module.source:
+                return True
+        return False
 
     def starred(self, name: str) -> Any:
         """Likewise for a name that it takes by a star from a module of its package."""
@@ -108,7 +136,8 @@ class Module:
 
     def _is_global(self, word: bytes) -> bool:
         if self._globals is None:
-            self._globals = set(b" ".join(re.findall(rb"global (.*)", self.source)).replace(b",", b" ").split())
+            self._globals = set(re.findall(rb"\w+", b" ".join(re.findall(rb"global ([\w, ]*)", self.source))))
+            self._globals.update(re.findall(rb"\b(\w+) ?:=", self.source) if b":=" in self.source else ())
         return word in self._globals
 
     def _mentions(self, word: bytes, end: int) -> Iterator[int]:
@@ -127,6 +156,9 @@ class Module:
                 yield end
 
     def _binding(self, name: str, start: int) -> Any:
+        self.modules.steps += 1
+        if self.modules.steps > _MOST_STEPS:
+            return UNKNOWN
         defined = _DEFINES.match(self.source, start)
         if defined and defined.group(1).decode() != name:
             return _UNBOUND
@@ -136,6 +168,7 @@ class Module:
             is_wrapped = bool(defined) and above.startswith((b"@", b")")) and b"cache" not in above
             tree = None if is_wrapped or len(statement) > (_LONGEST if defined else LARGEST) else parse(statement)
             if not tree:
+                self.modules.steps += len(statement) // 100  # it is not kept
                 return UNKNOWN
             self._trees[start] = tree.body, set(_bound_by(tree.body))
         block, names = self._trees[start]
@@ -150,8 +183,13 @@ class Module:
 def statement_at(source: bytes, start: int) -> bytes:
     """The statement at the margin after this line break, with all its clauses."""
     end = _START.search(source, start + 1)
-    while end and source.count(b'"""', start, end.start()) % 2:
-        end = _START.search(source, end.end())
+    at, quotes = start, 0
+    while end:
+        at, quotes = end.start(), quotes + source.count(b'"""', at, end.start())
+        if not quotes % 2:
+            break
+        at = source.find(b'"""', at)
+        end = _START.search(source, at) if at >= 0 else None
     return source[start : end.start() if end else None]
 
 
@@ -177,6 +215,15 @@ def _spelling(node: ast.AST | None) -> str:
 def _caught(handler: ast.ExceptHandler) -> set[str]:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
     return {_spelling(kind).rpartition(".")[2].replace("BaseE", "E") or "Exception" for kind in kinds}
+
+
+def _only_silences(item: ast.withitem) -> bool:
+    return _spelling(item.context_expr).endswith("catch_warnings")
+
+
+def _is_no_import(node: ast.stmt) -> bool:
+    is_import = isinstance(node, ast.Expr) and _spelling(node.value).startswith("__import__")
+    return isinstance(node, (ast.Assign, ast.Expr, ast.ClassDef)) and not is_import
 
 
 def _may_leave(block: Sequence[ast.AST], kinds: tuple[type, ...]) -> bool:
@@ -229,7 +276,7 @@ class Run:
                 self._branch(node)
             elif isinstance(node, ast.Try):
                 self._try(node)
-            elif isinstance(node, ast.With) and _spelling(node.items[-1].context_expr).endswith("catch_warnings"):
+            elif isinstance(node, ast.With) and all(map(_only_silences, node.items)):
                 self._block(node.body)
             else:
                 self.sure.append(node)
@@ -248,7 +295,7 @@ class Run:
             if self._handlers:
                 self._value(node.value)
         elif isinstance(node, (ast.Assign, ast.AnnAssign)):
-            value = self._value(node.value)
+            value = self._value(node.value) if node.value else UNKNOWN
             self._forget([node])
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 self._bind(target, UNKNOWN if isinstance(node.value, (ast.List, ast.Set)) else value)  # it may grow
@@ -290,6 +337,7 @@ class Run:
 
     def _try(self, node: ast.Try) -> None:
         passes_on = all(any(isinstance(each, ast.Raise) for each in handler.body) for handler in node.handlers)
+        passes_on = passes_on and not _may_leave(node.handlers, (ast.Return,))
         if passes_on and not self._handlers:  # whatever fails in it stops the import
             self._block(node.body + node.orelse + node.finalbody)
             return
@@ -307,7 +355,7 @@ class Run:
         # A handler for imports alone lets the failure of any other statement through.
         is_narrow = all(_caught(handler) <= set(_IMPORT_ERRORS) for handler in node.handlers)
         ran = self.sure[start:doubt] if is_narrow else []
-        self.sure[start:] = [each for each in ran if isinstance(each, (ast.Assign, ast.Expr, ast.ClassDef))]
+        self.sure[start:] = filter(_is_no_import, ran)
         kinds = {
             "Exception",
             raised,
@@ -339,15 +387,15 @@ class Run:
     def _attempt(self, module: str, name: str) -> None:
         """Import under a handler. The package's own modules may fail in too many ways."""
         found = None if module.partition(".")[0] == self._module.top else self._conditions.finds(module)
-        if found is False:
+        if found is False and not rewires(self._module.source, self._module.top):
             raise Raised("ModuleNotFoundError")
         if found and self._modules.loads(module):
             owner = self._modules.get(module) if name else None
-            if not name or (owner and owner.value(name) is not _UNBOUND):
+            if not name or (owner and owner.has(name)):
                 return
         # It takes many files to be sure that something is absent, which pays only where the handler imports another.
         if module.partition(".")[0] != self._module.top and _may_leave(self._handlers, (ast.Import, ast.ImportFrom)):
-            if not found and self._conditions.lacks(module, True):
+            if found is None and self._conditions.lacks(module, True):
                 raise Raised("ModuleNotFoundError")
             if found and name != "*" and self._conditions.lacks(f"{module}.{name}", False):
                 raise Raised("ImportError")
@@ -365,14 +413,14 @@ class Run:
             if _NEVER.fullmatch(node.attr):
                 return False
             found = self._conditions.attribute(self._value(node.value), node.attr)
-            found = self._modules.resolve(found, self._module.top)
+            found = self._modules.resolve(found, self._module)
             if found is UNKNOWN or isinstance(found, Dotted):
                 self._may_raise()
             return found
         if isinstance(node, ast.Call):
             return self._call(node)
         if isinstance(node, (ast.Tuple, ast.List, ast.Set)):
-            return tuple(map(self._value, node.elts))
+            return small(tuple(map(self._value, node.elts)))
         if isinstance(node, ast.Subscript):
             return self._item(node)
         if isinstance(node, (ast.GeneratorExp, ast.ListComp)):
@@ -383,7 +431,7 @@ class Run:
         if _NEVER.fullmatch(name) or name == "__name__":
             return self._module.name if name == "__name__" else False
         if name in self.names:
-            return self._modules.resolve(self.names[name], self._module.top)
+            return self._modules.resolve(self.names[name], self._module)
         found = self._module.value(name, self._at)
         if found is _UNBOUND and not hasattr(builtins, name):
             found = self._module.starred(name)
@@ -432,7 +480,7 @@ class Run:
                 found.append(self._value(node.elt))
         finally:
             self.names = outer
-        return tuple(found) if len(found) == len(items) else self._may_raise()
+        return small(tuple(found)) if len(found) == len(items) else self._may_raise()
 
     def _call(self, node: ast.Call) -> Any:
         spelt = _spelling(node.func)

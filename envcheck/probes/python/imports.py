@@ -32,6 +32,10 @@ _STATEMENT = (
     rb"\n(?:(?:import |__import__\([\"'])([\w., ]+)|"
     rb"from ([\w.]+) import\b *(\([^)]*\)|[\w, *]*(?:\\\r?\n[\w, \t*]+)*))"
 )
+_REWIRES = (
+    *(b"sys.path" + change for change in (b".insert", b".append", b".extend", b" = ", b" += ", b"[:")),
+    *(b"sys.modules.setdefault", b"sys.modules.update", b"sys.meta_path", b"addsitedir("),
+)
 _ASIDE = r"__|test_|(?:tests?|testing|conftest|examples?|benchmarks?|docs|scripts|setup|_?vendor|third_party)$|.*_test$"
 _STRAY = frozenset(("test", "tests", "tools", "docs", "examples", "benchmarks", "configs", "scripts", "setup", "utils"))
 
@@ -141,15 +145,15 @@ class Tracer:
         last_first = list(read.values())[::-1]
         foreign = {name: "" for file in read.values() for name in file.foreign}
         foreign.update({name: file.head.path for file in last_first for name in file.foreign})
-        rewires = tuple([file.head.source for file in read.values() if file.rewires])
-        if rewires:  # as setuptools puts its own copies on the path
+        rewiring = tuple([file.head.source for file in read.values() if file.rewires])
+        if rewiring:  # as setuptools puts its own copies on the path
             vendored = {name.partition(".")[0] for name in self._names(os.path.join(self._folder, top, "_vendor"))}
             foreign = {name: path for name, path in foreign.items() if name.partition(".")[0] not in vendored}
         paths = {name: file.head.path for name, file in read.items()}
         modules = {name for file in last_first for name in file.modules}
         heads = tuple([file.head for file in read.values() if file.head.bound or file.head.refusal])
         takes = {name: file.targets for name, file in read.items()}
-        return Trace(set(paths.values()), foreign, rewires, modules, heads, closely, paths, takes)
+        return Trace(set(paths.values()), foreign, rewiring, modules, heads, closely, paths, takes)
 
     def _read(self, name: str, path: str, blocks: Blocks | None, is_early: bool) -> _File:
         """The start of a file, up to a blank line, and what that imports. All readings of a package share it."""
@@ -166,7 +170,7 @@ class Tracer:
         if blocks:
             source, tried, refusal = blocks.flattened(name, package, source, is_whole)
         bound: dict[str, str] = {}
-        file = _File(Head(path, source, bound, refusal), [], [], [], [], b"sys." in source and _rewires(source, top))
+        file = _File(Head(path, source, bound, refusal), [], [], [], [], rewires(source, top))
         for text in filter(None, (tried, source)):
             for target, is_module, alias in imported_names(text, package):
                 first = target.partition(".")[0]
@@ -234,13 +238,14 @@ def with_parents(name: str) -> Iterator[str]:
         name = name.rpartition(".")[0]
 
 
-def _rewires(source: bytes, top: str) -> bool:
+def rewires(source: bytes, top: str) -> bool:
     """Giving one of its own modules a second name does not count."""
-    signs = (b"sys.path.insert", b"sys.path.append", b"sys.modules.setdefault", b"sys.modules.update", b"sys.meta_path")
+    if b"sys." not in source:
+        return b"addsitedir(" in source
     lines = (rest.partition(b"\n")[0] for rest in source.split(b"sys.modules[")[1:])
     own = (b"__name__", b"{__name__}", top.encode() + b".")
     assigns = any(b"]=" in line.replace(b" ", b"") and not line.lstrip(b"f\"'").startswith(own) for line in lines)
-    return assigns or any(sign in source for sign in signs)
+    return assigns or any(sign in source for sign in _REWIRES)
 
 
 def absolute(module: str, package: str) -> str:

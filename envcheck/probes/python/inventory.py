@@ -31,6 +31,8 @@ _SURVEY = 100  # files read in all, of the packages that nothing speaks against
 _FEW = 8  # packages among which those are shared; of more, only the ones for deep learning get any
 _SEVERAL = 20  # packages that the user chose; of more, none is read closely for that alone
 _TOOLS = ("pip", "setuptools", "wheel")
+# A static build has no file for these, and a later Python does not know their names.
+_ONCE_BUILT_IN = {"parser": (3, 10), **dict.fromkeys(("audioop", "nis", "ossaudiodev", "spwd"), (3, 13))}
 _PARTS = 20  # modules among which the main one is looked for
 _OFFERS = (b"def ", b"class ", b"Lazy", b"lazy")  # the signs of a file that has something of its own
 SMALL_PART = 4  # files; a module that loads no more may be a corner, even of a small package
@@ -132,8 +134,10 @@ class Inventory:
     def is_standard(self, module: str) -> bool:
         """Whether the standard library may have this top-level module. Those built in are known only of this Python."""
         if not self._standard:
-            folders = (*self.importer.standard, os.path.dirname(os.__file__))
+            own = os.path.dirname(os.__file__)
+            folders = (*self.importer.standard, own, os.path.join(own, "lib-dynload"))
             listed = {name.partition(".")[0] for folder in folders for name in files.list_dir(folder)}
+            listed.update(name for name, gone in _ONCE_BUILT_IN.items() if numbers(self.python) < gone)
             self._standard = listed.union(sys.builtin_module_names, getattr(sys, "stdlib_module_names", ()))
         return module in self._standard
 

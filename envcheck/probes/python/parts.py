@@ -16,8 +16,11 @@ _MOST_FILES = 1000
 _LEADING = 4  # the statements of a README that stand for the package, whatever follows
 
 
-def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Trace]:
-    """Add the needs of the parts of a package that was read closely, and give the traces of the ordinary ones."""
+def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[tuple[Trace, bool]]:
+    """Add the needs of the parts of a package that was read closely.
+
+    Give the trace of each ordinary one, and whether it is an example, which may be for the users of an extra.
+    """
     name, main = entry.distribution.name, inventory.imported_module(entry.distribution)
     named = imports.parts(name, entry.version, inventory.versions) or [inventory.main_part(entry.distribution)]
     doubted = (Statement(statement.split()[1]) for statement in inventory.statements.get(name, ()))
@@ -26,10 +29,10 @@ def read_parts(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Tra
         if main and part.module.startswith(main + "."):
             loaded = inventory.tracer(entry.distribution).trace(part.module, THOROUGH, closely=True)
             add_faults(entry, faults(entry, loaded, inventory), spelt.get(part.module, str(part)), inventory)
-            yield loaded
+            yield loaded, False
     if name not in inventory.required and has_time(entry, inventory):
         if not (bounds.covers(name) and any(need.error and need.ordinary for need in inventory.needs.get(name, ()))):
-            yield from _read_examples(entry, trace, inventory)
+            yield from ((each, True) for each in _read_examples(entry, trace, inventory))
         if name not in inventory.needs and has_time(entry, inventory):
             inventory.add(name, _unmet_in_many(entry, trace, inventory))
 
@@ -46,6 +49,11 @@ def faults(entry: Entry, trace: Trace, inventory: Inventory) -> list[Need]:
     return [need for need in needs if need.confirmed and (need.kind != MODULE or need.name in dropped)]
 
 
+def extras_wanted(trace: Trace, inventory: Inventory) -> set[str]:
+    """The absent modules that it imports, but for those that a Python or a tool has dropped."""
+    return set(absent_tops(trace, inventory)).difference(module for module, _, _ in imports.dropped())
+
+
 def add_faults(entry: Entry, needs: Iterable[Need], statement: str, inventory: Inventory) -> None:
     name = entry.distribution.name
     told = {need.name for need in inventory.needs.get(name, ()) if need.ordinary and need.confirmed}
@@ -60,14 +68,14 @@ def _read_examples(entry: Entry, own: Trace, inventory: Inventory) -> Iterator[T
     distribution, tracer = entry.distribution, inventory.tracer(entry.distribution)
     shown = usage.examples(distribution, lambda module: bool(tracer.file_of(module)))
     statements = shown or (usage.command(distribution) if len(own.files) <= SMALL_PART else [])
-    expected = {*absent_tops(own, inventory), *(module for module, _, _ in imports.dropped())}
+    expected = extras_wanted(own, inventory)
     usable: dict[Statement, Trace] = {}
     seen = set(own.files)
     for statement in statements:
         if len(seen - own.files) < THOROUGH:
             trace = tracer.together(statement.loaded(), THOROUGH, True)
             seen.update(trace.files)
-            usable.update({statement: trace} if expected.issuperset(absent_tops(trace, inventory)) else {})
+            usable.update({statement: trace} if extras_wanted(trace, inventory) <= expected else {})
     found = {each: faults(entry, trace, inventory) for each, trace in usable.items() if not trace.files <= own.files}
     is_common = 3 * sum(map(bool, found.values())) >= len(statements)
     for statement, needs in found.items():

@@ -12,7 +12,7 @@ from ...model.package import MODULE, NAME, VERSION, Need
 from ...model.specifier import satisfies, tightest
 from ...model.version import canonical, key, numbers
 from ..frameworks import DISTRIBUTIONS
-from .imports import Head, Trace
+from .imports import Head, Trace, rewires
 from .inventory import MONTHS, Entry, Inventory, month, no_module
 
 TYPE_CHECKING = False
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .exports import Exports
 
 _RECORD = 1 << 22
+_BRIDGES = frozenset(("clr", "jpype", "bpy"))  # importing one brings the modules of .NET, Java or Blender
 _WHOLE = 1500  # files read of a package that lacks a module which it is known to use
 
 
@@ -98,7 +99,18 @@ def _absent_modules(entry: Entry, trace: Trace, inventory: Inventory) -> Iterato
 
 def _is_surely_absent(module: str, trace: Trace, inventory: Inventory) -> bool:
     """For a module that no table knows. A private one may be in a compiled file, or in the interpreter."""
-    return module[:1].isalpha() and not trace.rewires and not inventory.is_standard(module)
+    if not module[:1].isalpha() or trace.rewires or inventory.is_standard(module):
+        return False
+    tops = {name.partition(".")[0] for name in trace.foreign}
+    return not any(_brings(top, module, inventory) for top in tops if inventory.importer.knows(top))
+
+
+def _brings(top: str, module: str, inventory: Inventory) -> bool:
+    """Whether importing that package may put the module on the path, as Ray and setuptools do their copies."""
+    entry = inventory.entries.get(inventory.owner(top))
+    first = (inventory.read(top + "/__init__.py") or "").encode("utf-8", "replace")
+    record = (entry.distribution.read("RECORD", _RECORD) or "") if entry and rewires(first, top) else ""
+    return top in _BRIDGES or f"/{module}/" in record or f"/{module}." in record
 
 
 def unmet_imports(entry: Entry, trace: Trace, inventory: Inventory) -> Iterator[Need]:

@@ -9,8 +9,10 @@ from ...model.record import Record
 from ...model.version import canonical
 from .distributions import Distribution
 
-_MOST = 8
-_EXAMPLE = re.compile(r"^[ \t>+]*(?:from ([\w.]+) import +\(?\s*(\w[\w, ]*|\*)|import ([\w.]+)(?: as \w+)? *$)", re.M)
+_MOST, _MOST_NAMES = 8, 50
+_EXAMPLE = re.compile(
+    r"^[ \t>+]*(?:from ([\w.]+) import(?= )\s*(?:\(\s*)?(\w[\w, ]*|\*)|import ([\w.]+)(?: as \w+)? *$)", re.M
+)
 _COMMAND = re.compile(r"^([\w.-]+) *= *([\w.]+) *:", re.M)
 
 
@@ -44,7 +46,7 @@ def command(distribution: Distribution) -> list[Statement]:
 def _shown(distribution: Distribution) -> Iterator[Statement]:
     for module, listed, plain in _EXAMPLE.findall(distribution.read("METADATA") or ""):
         names = (each.split()[0] for each in listed.split(",") if each.strip(" *"))
-        yield Statement(module or plain, tuple(names))
+        yield Statement(module or plain, tuple(names)[:_MOST_NAMES])
 
 
 def _is_own(module: str, distribution: Distribution) -> bool:

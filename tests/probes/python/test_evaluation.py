@@ -1,8 +1,13 @@
 """The guards that a close reading decides, in made-up packages."""
 
+import time
+
 import pytest
 
 from envcheck.matrix import history
+from envcheck.probes.files import Folders
+from envcheck.probes.python.inventory import Inventory
+from envcheck.probes.python.search_path import Importer, SearchPath
 from tests.support.envs import Env
 from tests.support.libraries import API, VERSIONS, findings, found
 
@@ -122,3 +127,60 @@ def test_a_version_that_the_package_refuses_is_a_conflict(env, source, needs):
     aged(env, PARSED + source)
     expected = [(VERSIONS, f"aged 1.0 needs {needs}, and base 2.4.1 is installed")] if needs else []
     assert [(f.code, str(f.message)) for f in findings(env)] == expected
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'try:\n    __import__("absent")\nexcept ImportError:\n    log.info(1)\n',
+        "if True:\n    with suppress(ImportError), warnings.catch_warnings():\n        from base import gone\n",
+        "ON = False\nfrom .flags import *\nif not ON:\n    from base import gone\n",
+        "ON = False\nif rare:\n    from .flags import *\nif not ON:\n    from base import gone\n",
+        "ON = False\nif (ON := rare()):\n    pass\nif not ON:\n    from base import gone\n",
+        "ON = True\nON: bool\nif not ON:\n    from base import gone\n",
+        "ON = False\nglobals().update(found())\nif not ON:\n    from base import gone\n",
+        "from . import flags\nflags.OFF = True\nif not flags.OFF:\n    from base import gone\n",
+        "from . import flags\nflags.OFF = True\nfrom . import user\n",
+        "def has():\n    try:\n        import absent\n    except ImportError:\n        if quiet:\n"
+        "            return False\n        raise\n    return True\nif has():\n    import absent\n",
+        "import sys\nsys.path.append(HERE)\ntry:\n    import carried\nexcept ImportError:\n    from base import gone\n",
+        "try:\n    from maybe import rarely\nexcept ImportError:\n    pass\nelse:\n    from base import gone\n",
+        "import sys\nif sys.version_info <= sys.version_info[:3]:\n    from base import gone\n",
+        "import maybe\nif maybe.__version__.startswith('2024'):\n    from base import gone\n",
+    ],
+)
+def test_a_guard_that_may_protect_the_import_is_no_fault(env, source):
+    env.wheel("maybe", "2024.1", {"maybe.py": "__version__ = '2.5'\nif rare():\n    rarely = 1\n"})
+    user = "from .flags import OFF\nif not OFF:\n    from base import gone\n"
+    aged(env, source, flags="ON = True\nOFF = False\n", user=user if "user" in source else "")
+    assert found(env) == []
+
+
+COSTLY = {
+    "doubled": "if base.kept:\n    pass\nif True:\n    A = 1\n"
+    + "    A = (A, A)\n" * 80
+    + "    if A == A: import base\n",
+    "mentions": "if X: a.b\n" * 12_000,
+    "unclosed": 'if a: a.b # """\n' + "a\n" * 60_000,
+    "quotes": "if a: a.b # '''\"\"\"'''\n" + "if a: a.b\n" * 12_000,
+    "long": "if a" + ".b" * 15_000 + ":\n    import base\n",
+    "deep": "if a: pass\n" + "elif a.b: pass\n" * 2000,
+    "overflow": f"if 'a'.split('.', {10**30}):\n    import base\n",
+}
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_an_odd_file_costs_little_and_hides_no_fault(env, name):
+    aged(env, "from base import gone\n" + COSTLY[name])
+    start = time.process_time()
+    assert found(env) == [("error", API, "aged")]
+    assert time.process_time() - start < 5
+
+
+@pytest.mark.parametrize(("python", "is_standard"), [("3.12.1", True), ("3.13.0", False)])
+def test_a_static_python_has_modules_without_a_file(monkeypatch, python, is_standard):
+    monkeypatch.setattr("sys.stdlib_module_names", (), raising=False)
+    monkeypatch.setattr("sys.builtin_module_names", ())
+    monkeypatch.setattr("envcheck.probes.files.list_dir", lambda _: [])
+    inventory = Inventory([], Importer(SearchPath((), (), ()), (), Folders([])), python)
+    assert inventory.is_standard("audioop") == is_standard

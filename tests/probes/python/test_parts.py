@@ -1,5 +1,7 @@
 """What a close reading takes in beyond a package's own import: its examples, its command, and other packages."""
 
+import time
+
 import pytest
 
 from envcheck.matrix import history
@@ -97,3 +99,47 @@ def test_a_word_inside_a_function_is_no_name_of_the_module(env, body, broken):
     env.wheel("wide", "1.0", {"wide.py": f"\ndef kept():\n    {body}\n"})
     app(env, {"__init__": "from wide import gone\n"})
     assert found(env) == ([("error", API, "app")] if broken else [])
+
+
+@pytest.mark.parametrize(("start", "broken"), [("", False), ("from . import part\n", True)])
+def test_an_example_may_want_an_extra_through_another_package(env, start, broken):
+    env.wheel("low", "1.0", {"low/__init__.py": start, "low/part.py": "import an_extra\n"})
+    app(env, {"part": "import low.part\n"}, "import app.part\n", ["click", "low"])
+    assert found(env) == ([("error", API, "low")] if broken else [])
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "sys.path.extend(FOLDERS)",
+        "sys.path += FOLDERS",
+        "sys.path = FOLDERS + sys.path",
+        "sys.path[:0] = FOLDERS",
+        "site.addsitedir(FOLDER)",
+        "import carrier",
+        "import clr",
+    ],
+)
+def test_an_undeclared_module_may_come_from_elsewhere(env, start):
+    env.wheel("carrier", "1.0", {"carrier/__init__.py": "sys.path.append(OWN)\n", "carrier/own/Carried.py": ""})
+    env.wheel("pythonnet", "3.0", {"clr.py": ""})
+    app(env, {"__init__": start + "\nimport Carried\n"})
+    assert found(env) == []
+
+
+def test_a_package_may_stand_in_for_a_module_that_another_imports(env):
+    env.wheel("low", "1.0", {"low.py": "import Undeclared\n"})
+    app(env, {"__init__": "sys.modules['Undeclared'] = Stub()\nimport low\n"}, requires=["click", "low"])
+    assert found(env) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["from app import" + " " * 50_000, "from app import " + "a, " * 200_000],
+    ids=["spaces", "names"],
+)
+def test_an_odd_readme_costs_little(env, line):
+    app(env, {"part": LOST}, f"import app.part\n{line}!\n")
+    start = time.process_time()
+    assert found(env) == [("error", API, "app")]
+    assert time.process_time() - start < 5
