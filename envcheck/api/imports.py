@@ -56,7 +56,9 @@ def check_script(
     script = _script(path, reading, list(zip(tried, found)), culprits)._replace(had_gpu=bool(devices.gpus(snapshot)))
     kept = [each for (use, _), each in zip(tried, found) if each.outcome in FAILED or not use["standard"]]
     behind = (_import(use, step, culprits, reading, folder, path) for use, step in further)
-    kept += [each._replace(is_behind=True) for each in behind if each.provider and not each.excuse]
+    # A stand-in gives nothing to an ``import *``, so the package that took one may only seem to lack a name.
+    stood_in = {"", *(each.holder for each in kept if each.is_absent)}
+    kept += [each._replace(is_behind=True) for each in behind if each.provider not in stood_in and not each.excuse]
     passed = {module for _, step in tried if step.outcome == PASSED for module in step.facts.get("loaded", ())}
     snapshot = _without_disproved(_with_imports(snapshot, kept, gaps, culprits), passed, culprits)
     # The script itself is among the names, so that one without libraries narrows the check to none.

@@ -441,3 +441,10 @@ def test_the_names_that_a_fix_must_keep_are_recorded(bench):
     moment = bench.report.snapshot.moment
     assert moment.script.names == ("transformers.Other",)
     assert moment.imports[-1].used == ("transformers.Trainer", "transformers.Other")
+
+
+def test_a_name_that_a_star_would_take_from_an_absent_module_is_no_second_fault(bench):
+    bench.package("base", "def load():\n    exec('from six import *', globals())\nload()\n", "2.0")
+    bench.package("aged", "def load():\n    from base import Cleaner\nload()")
+    assert [severity for severity, _ in bench.run("import aged")] == ["error"]
+    assert not any(each.is_behind for each in bench.report.snapshot.moment.imports)

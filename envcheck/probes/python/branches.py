@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _COMPOUND = rb"\n(?:if[ (]|assert.*[vV]ersion|try:|with \S*catch_warnings)"
 _FOR_TYPE_CHECKERS = re.compile(rb"\nif (?:\w+\.)?TYPE_CHECKING(?: or \w+)?:.*((?:\n(?:[ \t#].*|\r)?$)*)", re.M)
+_INDENTED_IMPORT = re.compile(rb"\n    (?:from [\w.]+ )?import ")
 _LAZY = (b"LazyModule(", b"LazyImportModule(")
 _FEW = 3  # files that show whether a module wants a package that is absent
 _BEARS = re.compile(rb"import |\w\.\w|(?i:version)")
@@ -69,7 +70,17 @@ def _flattened(module: Module, is_whole: bool = True, usual: bool = False) -> Fl
             pieces += [source[done:end], *_at_margin(run.sure, lines)]
             tried += _at_margin(run.tried, lines)
             done, refusal = end, refusal or run.refusal
-    return Flattened(b"".join(pieces) + source[done:], b"".join(tried), refusal)
+    return Flattened(b"".join((*pieces, source[done:], *_in_classes(source))), b"".join(tried), refusal)
+
+
+def _in_classes(source: bytes) -> Iterator[bytes]:
+    """The imports in the bodies of its classes, which some use to bring in methods."""
+    for match in outside_docstrings(rb"\nclass ", source) if _INDENTED_IMPORT.search(source) else ():
+        statement = statement_at(source, match.start())
+        tree = parse(statement) if len(statement) < LARGEST and _INDENTED_IMPORT.search(statement) else None
+        body = tree.body[0].body if tree and isinstance(tree.body[0], ast.ClassDef) else []
+        imports = (node for node in body if isinstance(node, (ast.Import, ast.ImportFrom)))
+        yield from _at_margin(imports, statement.splitlines())
 
 
 def as_usual(source: bytes) -> bytes:

@@ -435,6 +435,8 @@ class Run:
         found = self._module.value(name, self._at)
         if found is _UNBOUND and not hasattr(builtins, name):
             found = self._module.starred(name)
+            if found is _UNBOUND:  # code for Python 2 and 3 tries such a name, and catches the NameError
+                self._may_raise()
         return Dotted(name) if found is _UNBOUND else found
 
     def _condition(self, node: ast.AST) -> Any:

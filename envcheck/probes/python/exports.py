@@ -94,7 +94,7 @@ class Exports:
         """Whether the module's own file is without the name, which it may still get from elsewhere."""
         module, _, name = dotted.rpartition(".")
         source = self._source(module)
-        return source is not None and not self._tracer.has_entry(dotted) and not _spells(source, name.encode())
+        return source is not None and not self._tracer.has_entry(dotted) and not _may_bind(source, name.encode())
 
     def may_only_make(self, dotted: str) -> bool:
         """Whether the name is in none of the module's sources, so that only code could make it, as the module loads."""
@@ -105,7 +105,7 @@ class Exports:
             source = self._source(module) or b""
             self._with_getattr[module] = b"__getattr__" in source and b"__getattr__" in _HARMLESS.sub(b"", source)
         is_plain = not self._with_getattr[module] and self.never_spells(dotted)
-        return is_plain and self._lacks_name(module, name, spelt_out=True) and not self._is_put_in(name)
+        return is_plain and self._lacks_name(module, name, in_source=True) and not self._is_put_in(name)
 
     def _source(self, module: str) -> bytes | None:
         """None for a compiled module, and for one that cannot be read whole."""
@@ -149,8 +149,8 @@ class Exports:
         signs = () if self._spelt_out else _MOVES_MODULES
         return any(source is None or any(sign in source for sign in signs) for source in sources)
 
-    def _lacks_name(self, module: str, name: str, spelt_out: bool = False) -> bool:
-        spelt_out = spelt_out or self._spelt_out
+    def _lacks_name(self, module: str, name: str, in_source: bool = False) -> bool:
+        """With ``in_source``, a name that code makes at run time counts as lacking."""
         waiting, seen, word = [module], {module}, name.encode()
         unstarred: set[str] = set()
         most = _MOST_SPELT_OUT if self._spelt_out else _MOST_STARS
@@ -170,7 +170,9 @@ class Exports:
                 continue
             if each != module and self._tracer.has_entry(f"{each}.{name}"):  # a star takes the loaded modules too
                 return False
-            if _spells(source, word) if spelt_out else _may_bind(source, word) or self._makes_names(each, source):
+            if _spells(source, word) if self._spelt_out else _may_bind(source, word):
+                return False
+            if not (self._spelt_out or in_source) and self._makes_names(each, source):
                 return False
             package = each if self._tracer.file_of(each).endswith("__init__.py") else each.rpartition(".")[0]
             stars = {absolute(star, package) for star in _stars(source)}
@@ -293,13 +295,17 @@ def _unless_literal(function: re.Match[bytes]) -> bytes:
     """Drop a module's ``__getattr__`` that serves only the names which the file spells, and otherwise raises."""
     name, body = function.groups()
 
-    def unless_listed(branch: re.Match[bytes]) -> bytes:
-        table = branch.group(1)
-        literal = rb"\n%s(?::.*)? = (?:\w*\()?[\[({]\s*(?:#.*\s*)*[\"']" % (table or b"")
-        grows = (table or b"") + rb"(?:\.(?:update|extend|append|add)| [+|]=|\[.*\] =)"
-        is_listed = not table or (re.search(literal, function.string) and not re.search(grows, function.string))
-        return b"" if is_listed else branch.group()
+    def is_literal(table: bytes) -> bool:
+        literal = rb"\n%s(?::.*)? = (?:\w*\()?[\[({]\s*(?:#.*\s*)*[\"']" % table
+        grows = table + rb"(?:\.(?:update|extend|append|add)| [+|]=|\[.*\] =)"
+        return bool(re.search(literal, function.string)) and not re.search(grows, function.string)
 
+    def unless_listed(branch: re.Match[bytes]) -> bytes:
+        return b"" if not branch.group(1) or is_literal(branch.group(1)) else branch.group()
+
+    refusal = re.match(rb"\s*if %s not in (\w+):\s*raise AttributeError" % name, body)
+    if refusal and is_literal(refusal.group(1)):
+        return b""
     words = rb"(?:== [\"']\w+[\"']|in [\[({][\w\s\"',]+[\])}]|in (\w+))"
     rest = re.sub(rb"\n    (?:el)?if %s %s:.*(?:\n(?:     .*|\r)?$)*" % (name, words), unless_listed, body, flags=re.M)
     served, raises, _ = rest.rpartition(b"raise AttributeError")

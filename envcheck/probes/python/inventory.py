@@ -271,8 +271,15 @@ def _is_pinned_apart(entry: Entry, leaves: list[Entry], inventory: Inventory) ->
         return False
     own = inventory.month(entry)
     listed = (each for each in inventory.under(entry) if bounds.lists(each.distribution.name))
-    is_overtaken = any(inventory.month(each) - own > _SOON for each in listed)
+    day = history.released_on(entry.distribution.name, entry.version)
+    is_overtaken = any(inventory.month(each) - own > _SOON or _is_a_major_on(each, day) for each in listed)
     return is_overtaken or any(abs(inventory.month(each) - own) > MONTHS for each in leaves)
+
+
+def _is_a_major_on(entry: Entry, day: str) -> bool:
+    """Whether its major release came after that day."""
+    earlier = history.on_date(entry.distribution.name, day) if day else None
+    return bool(earlier and (major(earlier.version) or 0) < (major(entry.version) or 0))
 
 
 def has_a_pre_release(entry: Entry, inventory: Inventory) -> bool:

@@ -65,6 +65,7 @@ def aged(env, source, **more):
         (TRIED.format("aged.flags"), "HAS", None),
         (ASKED, 'has("base", lowest="2")', True),
         (ASKED, 'has("absent")', False),
+        ("try:\n    OLD = True\n    KINDS = (basestring,)\nexcept NameError:\n    OLD = False\n", "OLD", None),
         ("from .flags import HAS as there\n", "there", True),
         ("from . import flags\n", "flags.HAS and not flags.OFF", True),
         ("ON = True\ndef stop():\n    global ON\n    ON = False\n", "ON", None),

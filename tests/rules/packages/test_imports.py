@@ -16,6 +16,13 @@ BY_WORD = 'def __getattr__(key):\n    if key == "aged":\n        return 1\n\n   
 BY_TABLE = BY_WORD.replace('== "aged"', "in TABLE")
 BY_STUB = "\n__getattr__, __dir__, __all__ = lazy.attach_stub(__name__, __file__)\n"
 CYTHON = b"\0__test__\0cline_in_traceback\0"
+REFUSING = """
+__all__ = ["kept"]
+def __getattr__(name):
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(_new, name)
+"""
 LISTING = "\n__all__ = [\n    'kept',\n]\ngone = globals()\n"
 
 
@@ -114,6 +121,8 @@ def test_only_an_import_that_is_sure_to_run_counts(env, source, broken):
         ('import base\nX = """\nbase.gone()\n"""\ntry:\n    base.gone\nexcept Exception:\n    pass', {}, None),
         ("import base\nbase = wrap(base)\nX = base.gone", {}, None),
         ("import base\nX = base.gone if new else 1", {}, None),
+        ("from base.old import gone", {"old.py": REFUSING}, "base.old.gone"),
+        ("from base.old import gone", {"old.py": REFUSING + "__all__ += more\n"}, None),
         ("import base\nbase.gone = 1\nX = base.gone", {}, None),
     ],
 )
@@ -373,6 +382,8 @@ def left_behind(env, source, **more):
 @pytest.mark.parametrize(
     ("source", "broken"),
     [
+        ("class A:\n    size = 1\n    from . import inner\n", True),
+        ("class A:\n  def later(self):\n    from . import inner\n", False),
         ("if __AGED_SETUP__:\n    pass\nelse:  # why\n\n    from . import (\n        inner,\n    )\n", True),
         ("if TYPE_CHECKING:\n    pass\nelse:\n    from . import inner\n", True),
         ("if not typing.TYPE_CHECKING:\r\n    from . import inner\r\n", True),
@@ -521,7 +532,8 @@ def test_a_frameworks_part_brings_its_own_needs(env, part, broken):
 
 @pytest.mark.parametrize(("name", "broken"), [("register_cmap", True), ("viridis", False)])
 def test_a_name_that_only_earlier_releases_spelt_is_not_made_at_run_time(env, name, broken):
-    env.wheel("matplotlib", "3.10.0", {"matplotlib/__init__.py": "", "matplotlib/cm.py": "globals().update(maps)\n"})
+    source = "\nclass Registry:\n    def get_cmap(self): pass\nglobals().update(maps)\n"
+    env.wheel("matplotlib", "3.10.0", {"matplotlib/__init__.py": "", "matplotlib/cm.py": source})
     env.wheel("aged", "1.0", {"aged.py": f"from matplotlib.cm import {name}\n"})
     assert found(env) == ([("error", API, "aged")] if broken else [])
 
@@ -629,6 +641,14 @@ def test_a_major_release_of_a_neighbour_has_the_parts_that_use_it_read(env):
     env.wheel("pandas", "2.0.0", {"pandas/__init__.py": ""})
     env.wheel("dask", "2023.1.1", {**files, "dask-2023.1.1.dist-info/WHEEL": "Generator: bdist_wheel (0.38.4)\n"})
     assert found(env) == [("error", API, "dask")]
+
+
+def test_a_pinned_package_is_read_beside_a_major_release_that_came_soon_after(env):
+    first = next(each for each in history.releases("huggingface-hub") if each.version.startswith("1."))
+    pinned = history.on_date("timm", history.later(first.date, -1))
+    env.wheel("huggingface-hub", first.version, {"huggingface_hub/__init__.py": ""})
+    env.wheel("timm", pinned.version, {"timm/__init__.py": "import requests\n"}, requires=["huggingface-hub"])
+    assert found(env) == [("error", API, "timm")]
 
 
 def test_the_first_file_of_any_old_package_is_searched_for_setuptools(env):
