@@ -88,6 +88,7 @@ def test_a_child_that_cannot_be_killed_is_left(monkeypatch):
     survivors = []
     monkeypatch.setattr(os, "killpg", lambda pid, signal: survivors.append(pid))
     monkeypatch.setattr(process, "_GRACE", 0.01)
+    monkeypatch.setattr(process, "_GUARD", "read -r line")  # the real one would kill it
     assert run(["sleep", "60"], 0.05) == Result(None, "", True)
     monkeypatch.undo()
     os.killpg(survivors[0], 9)  # it raises if the child is gone
