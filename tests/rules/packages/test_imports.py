@@ -643,7 +643,8 @@ def test_a_major_release_of_a_neighbour_has_the_parts_that_use_it_read(env):
     assert found(env) == [("error", API, "dask")]
 
 
-def test_a_pinned_package_is_read_beside_a_major_release_that_came_soon_after(env):
+def test_a_pinned_package_is_read_beside_a_major_release_that_came_soon_after(env, monkeypatch):
+    monkeypatch.setattr(history, "is_newest", lambda *_: False)  # under an old Python it would be
     first = next(each for each in history.releases("huggingface-hub") if each.version.startswith("1."))
     pinned = history.on_date("timm", history.later(first.date, -1))
     env.wheel("huggingface-hub", first.version, {"huggingface_hub/__init__.py": ""})
