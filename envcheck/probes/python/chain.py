@@ -11,8 +11,9 @@ from ...model.package import Need
 from ...model.version import canonical
 from ..frameworks import DISTRIBUTIONS
 from .imports import Trace, Tracer, with_parents
-from .inventory import MONTHS, THOROUGH, Entry, Inventory, has_a_pre_release, is_library, overridden
+from .inventory import THOROUGH, Entry, Inventory
 from .parts import add_faults, extras_wanted, has_time, read_parts
+from .selection import MONTHS, has_a_pre_release, is_library, overridden
 from .unmet import absent_tops, unmet_imports
 
 _GLANCE = 6  # files read of a package that nothing speaks against

@@ -19,8 +19,9 @@ from .. import files
 from ..frameworks import DISTRIBUTIONS
 from .distributions import Distribution
 from .imports import Trace
-from .inventory import THOROUGH, Entry, Inventory, no_module, traces
+from .inventory import THOROUGH, Entry, Inventory, no_module
 from .packages import Packages
+from .selection import traces
 
 _HEAD = 1 << 13
 

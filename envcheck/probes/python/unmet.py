@@ -13,7 +13,8 @@ from ...model.specifier import satisfies, tightest
 from ...model.version import canonical, key, numbers
 from ..frameworks import DISTRIBUTIONS
 from .imports import Head, Trace, rewires
-from .inventory import MONTHS, Entry, Inventory, month, no_module
+from .inventory import Entry, Inventory, month, no_module
+from .selection import MONTHS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
