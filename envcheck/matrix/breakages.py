@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 
 from ..model.package import Package
@@ -31,6 +31,10 @@ class Limit(Record):
     spared_by: tuple[str, ...] = ()  # distributions that work around it
     required: bool = False  # the package must be installed too
     mended_in: str = ""  # a release of the holder that is free of it, where no table lists its releases
+
+    def is_under(self, names: Container[str]) -> bool:
+        """Whether ``under`` is met where these distributions are installed."""
+        return not self.under or any(name in names for name in self.under)
 
     def is_beside(self, version_of: Callable[[str], str | None]) -> bool:
         """Whether ``beside`` is met. The function gives None for what is not installed."""

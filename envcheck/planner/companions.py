@@ -220,7 +220,7 @@ def needed(
         limit
         for name, version in holders.items()
         for limit in breakages.of(_package(name, version, request), os)
-        if not limit.only_marked and (not limit.under or around.intersection(limit.under))
+        if not limit.only_marked and limit.is_under(around)
         if limit.holds_among(lambda name: holders.get(name, "") if folder_of(name) in around else None)
     ]
     declared = {"numpy": [c.offer.numpy for c in frameworks if c.offer]}  # the installer will see to these

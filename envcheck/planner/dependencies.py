@@ -51,8 +51,7 @@ def needs_of(name: str, version: str, present: Iterable[str], snapshot: Snapshot
     for need in imports.needs_of(Package(name, version, "pip"), others, snapshot):
         yield Need(holder, need.provider, need.specifier, need.error, need.ordinary)
     for limit in breakages.limits(name, version, os=snapshot.machine.system.os or "linux"):
-        is_under = not limit.under or not others.keys().isdisjoint(limit.under)
-        if is_under and not limit.only_marked and limit.holds_among(dict.fromkeys(others, "").get):
+        if limit.is_under(others) and not limit.only_marked and limit.holds_among(dict.fromkeys(others, "").get):
             yield Need(holder, limit.package, limit.specifier, limit.error, limit.certain)
 
 

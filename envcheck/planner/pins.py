@@ -421,8 +421,7 @@ class _Search:
             required = need.kind == MODULE or (need.ordinary and need.name.partition(".")[0] in self._dropped)
             limits.append(_Limit(name, need.provider, need.specifier, weight, required))
         for row in breakages.of(package, snapshot.machine.system.os or "linux"):
-            is_under = not row.under or not self._present.keys().isdisjoint(row.under)
-            if is_under and not row.only_marked and row.holds_among(self._version):
+            if row.is_under(self._present) and not row.only_marked and row.holds_among(self._version):
                 weight = _SURE if row.certain else _PARTLY
                 limits.append(_Limit(name, row.package, row.specifier, weight, row.required))
         return [limit for limit in limits if limit.specifier or limit.required]

@@ -207,8 +207,8 @@ def _with_markers(package: Package, packages: Mapping[str, Package], importer: I
         if holds is False:
             package = package._replace(mended=(*package.mended, limit.error))
         elif holds and limit.certain and limit.package not in dict(map(split, package.limits)):
-            is_under = not limit.under or not packages.keys().isdisjoint(limit.under)
-            if is_under and limit.holds_among(lambda name: packages[name].version if name in packages else None):
+            versions = {name: each.version for name, each in packages.items()}
+            if limit.is_under(versions) and limit.holds_among(versions.get):
                 package = package._replace(limits=(*package.limits, limit.package + limit.specifier))
     return package
 
