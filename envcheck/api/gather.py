@@ -35,7 +35,7 @@ def gather(
     survey, query = environment.start(python, variables, folder, timeout, first or ""), None
     try:
         query = _ask_driver(variables, timeout, several) if ask_driver else None
-        for name in _NEEDED_NEXT:  # while the driver is thinking, and the files are being read
+        for name in _NEEDED_NEXT if survey.is_forked else ():  # the hook and the API may never need them
             import_module(name, __package__)
         survey.work()
         snapshot = _surroundings(query, variables, folder)

@@ -56,6 +56,10 @@ class Survey:
         self._fork = fork.start(read_contents)
         self._contents = self._fork.value if self._fork else lru_cache(maxsize=None)(read_contents)
 
+    @property
+    def is_forked(self) -> bool:
+        return self._fork is not None
+
     def work(self) -> Toolchain:
         """Do this process's share: the build tools, and the contents unless a fork is reading them."""
         from .toolchain import toolkit  # loaded once the fork is at work
